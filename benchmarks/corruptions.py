@@ -66,8 +66,7 @@ def run_ours(images: Tensor, name: str, suite: str) -> None:
 
 
 def run_peer(images: np.ndarray, name: str) -> None:
-    from imagecorruptions import corrupt
-
+    corrupt = importlib.import_module("imagecorruptions").corrupt
     with warnings.catch_warnings(action="ignore"):
         for severity in SUITES["cifar-c"].severities:
             for image in images:

@@ -17,34 +17,30 @@ def canny_edges(images: Tensor, context: Context, sigma: float, low: float, high
     field = resize(grey(images), context.cells(images))
     # Dividing by the blur of a white image keeps the black beyond the border from making edges.
     smooth = gaussian(field, sigma, "constant") / gaussian(torch.ones_like(field[:1]), sigma, "constant")
-    strength = ridges(smooth)
+    strength = F.pad(ridges(smooth)[..., 1:-1, 1:-1], (1, 1, 1, 1))  # Border pixels are never edges.
     edges = _connected(strength >= high * WHITE, strength >= low * WHITE, steps=context.side)
     return resize(edges.float().mul_(WHITE), images.shape[-2:])
 
 
 def ridges(field: Tensor) -> Tensor:
-    """The Sobel magnitude where it peaks along the gradient; zero elsewhere, and on the border."""
+    """The Sobel magnitude where it peaks along the gradient, and zero elsewhere."""
     dy, dx = separable(field, _SLOPE, _SMOOTH, "edge"), separable(field, _SMOOTH, _SLOPE, "edge")
     magnitude = (dx * dx).addcmul_(dy, dy).sqrt_()
-    height, width = field.shape[-2:]
+    padded = F.pad(magnitude, (1, 1, 1, 1))
 
-    def inner(values: Tensor, down: int = 0, right: int = 0) -> Tensor:
-        return values[..., 1 + down : height - 1 + down, 1 + right : width - 1 + right]
+    def beside(down: int, right: int) -> Tensor:
+        return padded.narrow(-2, 1 + down, field.shape[-2]).narrow(-1, 1 + right, field.shape[-1])
 
-    # The gradient leaves a pixel between an axis neighbour and a diagonal one. Masks of 0 and 1 pick which, as
-    # lerp is several times faster on a CPU than where.
-    falling = inner(dx * dy).sign().clamp_(min=0)
-    rise, run = inner(dy).abs(), inner(dx).abs()
+    # The gradient leaves a pixel between an axis neighbour and a diagonal one. Masks of 0 and 1 pick which.
+    falling = (dx * dy).sign_().clamp_(min=0)
+    rise, run = dy.abs_(), dx.abs_()
     steep = (rise - run).sign_().clamp_(min=0)
     slant = torch.minimum(rise, run).div_(torch.maximum(rise, run).clamp_(min=1e-12))
     sides = []
     for way in (1, -1):
-        vertical = torch.lerp(inner(magnitude, -way, 0), inner(magnitude, way, 0), falling)
-        straight = torch.lerp(inner(magnitude, 0, way), vertical, steep)
-        diagonal = torch.lerp(inner(magnitude, -way, way), inner(magnitude, way, way), falling)
-        sides.append(straight.lerp_(diagonal, slant))
-    peaks = inner(magnitude) >= torch.maximum(*sides)
-    return F.pad(inner(magnitude) * peaks, (1, 1, 1, 1))
+        straight = torch.lerp(beside(0, way), torch.lerp(beside(-way, 0), beside(way, 0), falling), steep)
+        sides.append(straight.lerp_(torch.lerp(beside(-way, way), beside(way, way), falling), slant))
+    return magnitude * (magnitude >= torch.maximum(*sides))
 
 
 def _connected(strong: Tensor, weak: Tensor, steps: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""Bilinear resizing and warping."""
+"""Resizing and warping."""
 
 import math
 from collections.abc import Sequence
@@ -11,10 +11,12 @@ from csg_torch.corruptions.pixels import constant, positions
 
 
 def resize(images: Tensor, size: Sequence[int]) -> Tensor:
-    if images.shape[-2:] == tuple(size):
-        return images
-    shrinks = size[0] < images.shape[-2] or size[1] < images.shape[-1]
-    return F.interpolate(images, tuple(size), mode="bilinear", antialias=shrinks)
+    """Average along the axes that shrink, and interpolate along those that grow."""
+    shrunk = (min(size[0], images.shape[-2]), min(size[1], images.shape[-1]))
+    for target, mode in ((shrunk, "area"), (tuple(size), "bilinear")):
+        if images.shape[-2:] != target:
+            images = F.interpolate(images, target, mode=mode)
+    return images
 
 
 def zoom(images: Tensor, factor: float) -> Tensor:

@@ -39,7 +39,7 @@ def mud(
     colour: tuple[int, int, int] = (63, 42, 20),
 ) -> Tensor:
     cover = gaussian(_drops(images, context, mean, sigma, blur, threshold).sign_(), softness)
-    return images.lerp_(paint(colour, images), torch.threshold(resize(cover, images.shape[-2:]), 0.8, 0))
+    return images.lerp_(paint(colour, images), resize(torch.threshold(cover, 0.8, 0), images.shape[-2:]))
 
 
 def _drops(images: Tensor, context: Context, mean: float, sigma: float, blur: float, threshold: float) -> Tensor:
