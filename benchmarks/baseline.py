@@ -1,0 +1,68 @@
+"""The reference implementations, scikit-learn and spectral-metric, as the tests and the benchmarks call them."""
+
+import numpy as np
+import torch
+from scipy.spatial.distance import pdist, squareform
+from sklearn.manifold import TSNE, trustworthiness
+from sklearn.manifold._t_sne import _joint_probabilities_nn
+from sklearn.neighbors import NearestNeighbors
+from spectral_metric.estimator import CumulativeGradientEstimator
+from threadpoolctl import threadpool_limits
+
+import csg_torch as csg
+from csg_torch.neighbors.points import on_grid
+from csg_torch.neighbors.search import nearest
+from csg_torch.tsne.affinities import NEIGHBOR_COUNT, affinities
+from csg_torch.tsne.descent_torch import dense_affinities
+
+
+def perplexity(points):
+    return min(30, (len(points) - 1) / 3)
+
+
+def sklearn_tsne(points, threads=1):
+    with threadpool_limits(threads):
+        return TSNE(perplexity=perplexity(points), random_state=0).fit_transform(points)
+
+
+def sklearn_affinities(points):
+    search = NearestNeighbors(n_neighbors=min(len(points) - 1, int(3 * perplexity(points) + 1))).fit(points)
+    graph = search.kneighbors_graph(mode="distance")
+    graph.data **= 2
+    return _joint_probabilities_nn(graph, perplexity(points), 0).toarray()
+
+
+def our_affinities(points, device):
+    lengths = torch.tensor([len(points)], device=device)
+    found = nearest(on_grid(torch.tensor(points[None], device=device), lengths), lengths, NEIGHBOR_COUNT, 1 << 24)
+    return dense_affinities(affinities(found, lengths, 1 << 24), lengths)[0].double().cpu().numpy()
+
+
+def layout_quality(points, layout):
+    """The exact KL divergence from scikit-learn's P, and trustworthiness."""
+    p = squareform(sklearn_affinities(points), checks=False)
+    w = 1 / (1 + pdist(np.asarray(layout, float), "sqeuclidean"))
+    q = w[p > 0] / (2 * w.sum())
+    return 2 * np.sum(p[p > 0] * np.log(p[p > 0] / q)), trustworthiness(points, layout)
+
+
+def spectral_metric(points, labels, samples, k, queries=None):
+    """With `queries`, a mask, in place of the package's own unseeded draw."""
+    estimator = CumulativeGradientEstimator(M_sample=samples, k_nearest=k)
+    if queries is None:
+        return estimator.fit(points, labels)
+    estimator.n_class = labels.max() + 1
+    estimator.class_indices = {c: np.flatnonzero(queries & (labels == c)) for c in range(estimator.n_class)}
+    estimator.compute(points, labels, {c: points[chosen] for c, chosen in estimator.class_indices.items()})
+    return estimator
+
+
+def metric_differences(points, labels, samples, k, device):
+    """The largest absolute difference from spectral-metric in each output, on the same queries."""
+    queries = np.zeros(len(labels), bool)
+    for label in np.unique(labels):
+        queries[np.flatnonzero(labels == label)[:samples]] = True
+    theirs = spectral_metric(points, labels, samples, k, queries)
+    ours = csg.functional.csg(torch.tensor(points[None], device=device), labels[None], k, queries=queries[None])
+    pairs = zip(("CSG", "S", "W", "eigenvalues"), ours, (theirs.csg, theirs.S, theirs.W, theirs.evals), strict=True)
+    return {name: float(np.nan_to_num(np.abs(a[0].cpu().numpy() - b), nan=np.inf).max()) for name, a, b in pairs}

@@ -1,0 +1,1 @@
+"""The Cumulative Spectral Gradient of labelled points."""

@@ -1,0 +1,35 @@
+"""Inner products in float64, of float64 or int8 points. Those of integers are exact."""
+
+import torch
+from torch import Tensor
+
+from csg_torch.runtime.batching import slices
+
+_INT32_DIMENSIONS = 2**17 - 1  # Sums of more products of bytes could overflow.
+_PIECE_BYTES = {"cpu": 4 << 20, "cuda": 256 << 20}
+
+
+def inner_products(a: Tensor, b: Tensor) -> Tensor:
+    """[B,Q,D], [B,N,D] -> [B,Q,N]."""
+    if a.dtype == torch.float64:
+        return a @ b.mT
+    products = a.new_empty(*a.shape[:2], b.shape[1], dtype=torch.float64)
+    # Without VNNI, PyTorch's product of bytes is a plain loop.
+    if a.device.type == "cpu" and torch.cpu._is_vnni_supported() and a.shape[2] <= _INT32_DIMENSIONS:
+        for problem in range(len(a)):
+            products[problem] = torch._int_mm(a[problem], b[problem].T)
+        return products
+    a = a.double()
+    for columns in slices(b.shape[1], 8 * len(b) * b.shape[2], _PIECE_BYTES[b.device.type]):
+        products[..., columns] = a @ b[:, columns].double().mT
+    return products
+
+
+def squared_norms(x: Tensor) -> Tensor:
+    """[B,N,D] -> [B,N]."""
+    rows = x.flatten(0, 1)
+    norms = rows.new_empty(len(rows), dtype=torch.float64)
+    wide = torch.int32 if x.dtype == torch.int8 and x.shape[2] <= _INT32_DIMENSIONS else torch.float64
+    for part in slices(len(rows), 8 * x.shape[2], _PIECE_BYTES[x.device.type]):
+        norms[part] = rows[part].to(wide, copy=True).square_().sum(1, dtype=wide)
+    return norms.view(x.shape[:2])

@@ -1,0 +1,29 @@
+"""Users' arrays as tensors."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from csg_torch.errors import InputError
+
+# PyTorch has few operations for these.
+_WIDER = {torch.uint16: torch.int32, torch.uint32: torch.int64, torch.uint64: torch.float64}
+
+
+def as_tensor(name: str, values: Any) -> Tensor:
+    """Shares memory where it can, with CuPy and other DLPack arrays too. The result must not be written to."""
+    try:
+        if isinstance(values, Tensor):
+            tensor = values.detach()
+        elif hasattr(values, "__dlpack__") and not isinstance(values, np.ndarray):
+            tensor = torch.from_dlpack(values)
+        else:
+            array = np.asarray(values)
+            tensor = torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of numbers, all of one shape ({error}).") from error
+    if tensor.is_complex() or tensor.layout != torch.strided:
+        raise InputError(f"{name} must be a dense array of real numbers.")
+    return tensor.to(_WIDER.get(tensor.dtype, tensor.dtype))

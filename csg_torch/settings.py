@@ -1,0 +1,89 @@
+"""Every setting, its check, and the presets."""
+
+import re
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any
+
+from csg_torch.errors import InputError, require_choice
+
+DEFAULT_K = 20
+LEAST_IMAGES = 10  # On each side, for a class to be scored
+
+EVERY_IMAGE = {"residual": False, "balance": False, "deduplicate": False, "max_per_set": None}
+_AS_PUBLISHED = {**EVERY_IMAGE, "samples": 250, "pool_severities": True}
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "paper": {**_AS_PUBLISHED, "embedding": "pixels", "projection": "none"},
+    "paper-text": _AS_PUBLISHED,
+}
+PROJECTIONS = ("tsne", "none")
+NEIGHBOR_SEARCHES = ("auto", "torch")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The values of the `default` preset. docs/settings.md describes each."""
+
+    preset: str = "default"
+    embedding: Any = "autoencoder"
+    residual: bool = True
+    projection: str = "tsne"
+    neighbors: str = "auto"
+    balance: bool = True
+    deduplicate: bool = True
+    pool_severities: bool = False
+    score_all: bool = False
+    k: int | None = None
+    samples: int | None = None
+    max_per_set: int | None = 1000
+    alpha: float = 0.05
+    seed: int = 0
+    device: str = "auto"
+    max_memory: int | None = None
+
+    @classmethod
+    def resolve(cls, **given: Any) -> "Settings":
+        """The preset's values, replaced by those given, and checked."""
+        for name in given:
+            require_choice("setting", name, [field.name for field in fields(cls)])
+        require_choice("preset", preset := given.get("preset", "default"), PRESETS)
+        values = {**vars(cls()), **PRESETS[preset], **given}
+        require_choice("embedding", values["embedding"], ("autoencoder", "pixels"))
+        require_choice("projection", values["projection"], PROJECTIONS)
+        require_choice("neighbors", values["neighbors"], NEIGHBOR_SEARCHES)
+        for name in ("residual", "balance", "deduplicate", "pool_severities", "score_all"):
+            if values[name] not in (True, False):
+                raise InputError(f"{name} must be True or False, not {values[name]!r}.")
+            values[name] = bool(values[name])
+        if values["embedding"] != "autoencoder":
+            if given.get("residual"):
+                raise InputError("residual needs the autoencoder embedding.")
+            values["residual"] = False
+        for name, least in (("k", 1), ("samples", 1), ("max_per_set", LEAST_IMAGES)):
+            if values[name] is not None:
+                values[name] = checked_integer(name, values[name], least)
+        if not isinstance(alpha := values["alpha"], Real) or not 0 < float(alpha) < 1:
+            raise InputError(f"alpha must be between 0 and 1, not {alpha!r}.")
+        values["alpha"] = float(alpha)
+        values["seed"] = checked_integer("seed", values["seed"])
+        values["device"] = str(values["device"])
+        values["max_memory"] = checked_bytes(values["max_memory"])
+        return cls(**values)
+
+
+def checked_integer(name: str, value: object, least: int | None = None) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or (least is not None and int(value) < least):
+        raise InputError(f"{name} must be an integer{'' if least is None else f' of {least} or more'}, not {value!r}.")
+    return int(value)
+
+
+def checked_bytes(value: object) -> int | None:
+    """max_memory, from a number of bytes or text such as '2GB' or '512 MiB'."""
+    if value is None:
+        return None
+    match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d+)?)\s*(?:([kmgt])(i?))?b?", str(value).strip().lower())
+    if match is None or float(match[1]) == 0:
+        raise InputError(f"max_memory must be a positive number of bytes or a size such as '2GB', not {value!r}.")
+    power = "kmgt".index(match[2]) + 1 if match[2] else 0
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)

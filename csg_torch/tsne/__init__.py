@@ -1,0 +1,1 @@
+"""Batched exact t-SNE, on scikit-learn's schedule."""

@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.datasets import load_digits
+from sklearn.decomposition import PCA
+
+import csg_torch as csg
+from benchmarks.baseline import layout_quality, our_affinities, sklearn_affinities, sklearn_tsne
+from csg_torch.neighbors.points import on_grid, within
+from csg_torch.neighbors.search import nearest
+from csg_torch.tsne import descent_torch
+from csg_torch.tsne.affinities import NEIGHBOR_COUNT, affinities
+from csg_torch.tsne.phase import Phase
+from csg_torch.tsne.schedule import descent_for
+from csg_torch.tsne.start import pca_start
+
+DIGITS = load_digits().data
+
+
+def digits(size, seed):
+    """Jittered, so that no two distances tie."""
+    rng = np.random.default_rng(seed)
+    return DIGITS[rng.permutation(len(DIGITS))[:size]] + rng.normal(0, 0.1, (size, 64))
+
+
+def ragged_problems(sizes, device="cpu"):
+    """A layout, graph and lengths."""
+    generator = torch.Generator().manual_seed(sum(sizes))
+    lengths = torch.tensor(sizes, device=device)
+    x, y = (torch.randn(len(sizes), max(sizes), width, generator=generator).to(device) for width in (5, 2))
+    graph = affinities(nearest(on_grid(x, lengths), lengths, NEIGHBOR_COUNT, 1 << 24), lengths, 1 << 24)
+    return y * 5, graph, lengths
+
+
+def assert_matches_reference(descend, sizes, device="cpu", steps=3):
+    y, graph, lengths = ragged_problems(sizes, device)
+    real = within(lengths, y.shape[1])
+    for phase in (Phase(steps, 12.0, 0.5), Phase(steps, 1.0, 0.8)):
+        expected = descent_torch.descend(y.double(), graph, lengths, phase)[real]
+        found = descend(y.masked_fill(~real[..., None], torch.nan), graph, lengths, phase)[real]
+        assert (found - expected).abs().max() < 1e-3 * (expected - y[real]).abs().max() + 1e-5
+
+
+@pytest.mark.parametrize("size", [8, 50, 92, 93, 400])
+def test_affinities_equal_scikit_learns(size, device):
+    points = digits(size, size)
+    # Times n, because P itself is mostly smaller than the tolerance.
+    assert size * np.abs(our_affinities(points, device) - sklearn_affinities(points)).max() < 1e-5
+
+
+@given(st.integers(2, 150), st.integers(1, 4), st.integers(0, 99))
+def test_affinities_are_symmetric_and_sum_to_one_despite_ties(size, levels, seed):
+    p = our_affinities(np.random.default_rng(seed).integers(0, levels, (size, 3)).astype(float), "cpu")
+    assert np.allclose(p, p.T, atol=1e-8)
+    assert p.sum() == pytest.approx(1, abs=1e-5)
+    assert not p.diagonal().any()
+
+
+def test_gradient_equals_autograds_of_the_kl_divergence():
+    y, graph, lengths = ragged_problems([120, 31])
+    p = descent_torch.dense_affinities(graph, lengths).double()
+    found = descent_torch.gradient(y.double(), p, lengths)
+    for b, n in enumerate(lengths):
+        points, others = y[b, :n].double().requires_grad_(), ~torch.eye(n, dtype=torch.bool)
+        w = 1 / (1 + (points[:, None] - points).square().sum(2)[others])
+        torch.nn.functional.kl_div((w / w.sum()).log(), p[b, :n, :n][others], reduction="sum").backward()
+        assert torch.allclose(found[b, :n], points.grad, atol=1e-8)
+
+
+@pytest.mark.parametrize("sizes", [[3, 4, 5], [15, 16, 17, 37], [129, 300, 8], [2900]])
+def test_kernel_matches_the_reference(sizes, device):
+    assert_matches_reference(descent_for(torch.device(device)), sizes, device)
+
+
+def test_a_problem_shared_by_threads_has_the_bits_of_one_thread():
+    problem, results, threads = ragged_problems([4200]), [], torch.get_num_threads()
+    try:
+        for count in (1, 3):
+            torch.set_num_threads(count)
+            results.append(descent_for(torch.device("cpu"))(*problem, Phase(20, 12.0, 0.5)))
+    finally:
+        torch.set_num_threads(threads)
+    assert torch.equal(*results)
+
+
+def test_start_is_the_first_two_principal_components():
+    points = np.random.default_rng(0).normal(size=(300, 6)) * [1, 9, 1, 4, 1, 1] + 100
+    lengths = torch.tensor([300])
+    expected = PCA(2).fit_transform(points)
+    found = pca_start(on_grid(torch.tensor(points[None]), lengths), lengths, 0)[0].numpy()
+    assert np.allclose(np.abs(found), np.abs(expected) / expected[:, 0].std() * 1e-4, atol=1e-7)
+
+
+def test_layouts_are_as_good_as_scikit_learns(device):
+    problems = [digits(300, seed) for seed in range(8)]
+    layouts = csg.functional.tsne(torch.tensor(np.stack(problems), device=device))
+    assert layouts.device.type == device
+    kl, trust = np.mean([layout_quality(x, y) for x, y in zip(problems, layouts.cpu().numpy(), strict=True)], 0)
+    their_kl, their_trust = np.mean([layout_quality(x, sklearn_tsne(x)) for x in problems], 0)
+    assert kl == pytest.approx(their_kl, rel=0.02)
+    assert trust == pytest.approx(their_trust, abs=0.003)
+
+
+def test_a_problem_has_the_same_bits_alone_and_in_any_batch(device):
+    sizes = [150, 2, 97, 260, 33, 140]
+    x = torch.tensor(np.stack([digits(260, seed) for seed in range(6)]), dtype=torch.float32, device=device)
+    together = csg.functional.tsne(x, lengths=sizes)
+    assert together.isfinite().all()
+    assert torch.equal(together, csg.functional.tsne(x, lengths=sizes, max_memory="1MB"))
+    for b, size in enumerate(sizes):
+        assert torch.equal(together[b, :size], csg.functional.tsne(x[b : b + 1, :size])[0])
+        assert not together[b, size:].any()
+    assert not torch.equal(together, csg.functional.tsne(x, lengths=sizes, seed=1))
+
+
+@given(st.integers(2, 60), st.integers(1, 3), st.sampled_from([1e-30, 1.0, 1e30]))
+def test_repeated_points_at_any_scale_give_a_finite_layout(size, levels, scale):
+    x = torch.randint(levels, (1, size, 2), generator=torch.Generator().manual_seed(size)) * scale
+    assert csg.functional.tsne(x).isfinite().all()
+
+
+def test_too_many_points_are_refused():
+    with pytest.raises(csg.InputError, match="250,000"):
+        csg.functional.tsne(torch.zeros(1, 250_001, 1))
