@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Bad data or a bad setting. The message names the file or argument, and the cause."""
 
 
+class Cancelled(Exception):
+    """A progress callback returned False."""
+
+
 def require_choice(what: str, value: object, choices: Collection[str]) -> None:
     if isinstance(value, str) and value in choices:
         return

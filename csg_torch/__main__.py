@@ -1,0 +1,3 @@
+from csg_torch.cli.app import main
+
+main()

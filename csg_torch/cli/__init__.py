@@ -1,0 +1,1 @@
+"""The `csg` command. Nothing heavy is imported until a command runs."""

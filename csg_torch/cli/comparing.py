@@ -1,0 +1,74 @@
+"""`csg compare`."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import csg_torch
+from csg_torch.cli.options import Json, Out, Overwrite, Quiet, with_settings
+from csg_torch.errors import InputError
+from csg_torch.runtime.files import make_folder
+
+if TYPE_CHECKING:
+    from csg_torch.report.results import Report
+
+
+@with_settings
+def compare(
+    reference: Annotated[Path, typer.Argument(help="The images to compare with.")],
+    targets: Annotated[list[Path] | None, typer.Argument(help="Sets to check, or whole suites.")] = None,
+    *,
+    out: Out = None,
+    corrupt: Annotated[
+        list[str] | None, typer.Option(help="Also score corrupted copies: cifar-c, mnist-c, or names with commas.")
+    ] = None,
+    severities: Annotated[str | None, typer.Option(help="Severities for --corrupt, such as 1,3,5.")] = None,
+    frost_photos: Annotated[Path | None, typer.Option(help="Photographs for the frost corruption.")] = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+    settings: dict[str, Any],
+) -> None:
+    """Score each class of each target against the reference."""
+    if out is not None:
+        make_folder(out)
+    report = csg_torch.compare(
+        reference,
+        _named(targets) if targets else None,
+        corrupt=[name.strip() for names in corrupt for name in names.split(",")] if corrupt else None,
+        severities=None if severities is None else _numbers(severities),
+        frost_photos=frost_photos,
+        progress=not quiet,
+        **settings,
+    )
+    deliver(report, out, overwrite, as_json)
+
+
+def deliver(report: "Report", out: Path | None, overwrite: bool, as_json: bool) -> None:
+    from csg_torch.cli import display
+
+    if as_json:
+        print(json.dumps(report.to_dict()))
+    else:
+        display.show_report(report)
+    if out is not None:
+        report.save(out, overwrite=overwrite)
+        display.show_saved(out)
+    if failed := [result for result in report.results if result.error]:
+        raise InputError(f"{len(failed)} of {len(report.results)} targets failed. The first: {failed[0].error}")
+
+
+def _named(paths: list[Path]) -> dict[str, Path]:
+    """By stem, or by the whole path where stems repeat."""
+    stems = [path.resolve().name if path.is_dir() else path.stem for path in paths]
+    repeats = Counter(stems)
+    return {stem if repeats[stem] == 1 else str(path): path for stem, path in zip(stems, paths, strict=True)}
+
+
+def _numbers(text: str) -> list[int]:
+    if not all(part.strip().isdecimal() for part in text.split(",")):
+        raise InputError(f"--severities must be numbers with commas between, such as 1,3,5, not {text!r}.")
+    return [int(part) for part in text.split(",")]

@@ -1,0 +1,79 @@
+"""`csg demo`, `csg complexity` and `csg info`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import csg_torch
+from csg_torch.cli.comparing import deliver
+from csg_torch.cli.options import Json, Out, Overwrite, Quiet, with_settings
+from csg_torch.runtime.files import make_folder
+
+_DEMO_CORRUPTIONS = ["gaussian_noise", "gaussian_blur", "contrast", "jpeg_compression"]
+
+
+@with_settings
+def demo(
+    *,
+    out: Out = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+    settings: dict[str, Any],
+) -> None:
+    """Score half of scikit-learn's digits, clean and corrupted, against the other half."""
+    import numpy as np
+    import torch
+    from sklearn.datasets import load_digits
+
+    from csg_torch.data.form import resized
+    from csg_torch.seeds import host_generator
+
+    digits = load_digits()
+    # The corruptions are made for 32 pixels and 255 levels; the digits have 8 and 16.
+    images = resized(torch.from_numpy(digits.images[:, None] * (255 / 16)).round().byte(), 32, 32)
+    halves = np.array_split(host_generator(0, "demo").permutation(len(images)), 2)
+    reference, target = ((images[half], digits.target[half]) for half in halves)
+    report = csg_torch.compare(
+        reference, target, corrupt=_DEMO_CORRUPTIONS, severities=[1, 3, 5], progress=not quiet, **settings
+    )
+    deliver(report, out, overwrite, as_json)
+
+
+@with_settings
+def complexity(
+    dataset: Annotated[Path, typer.Argument(help="A labelled set.")],
+    *,
+    out: Out = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+    settings: dict[str, Any],
+) -> None:
+    """Measure how much the classes of one set overlap."""
+    from csg_torch.cli import display
+
+    if out is not None:
+        make_folder(out)
+    result = csg_torch.complexity(dataset, progress=not quiet, **settings)
+    if as_json:
+        print(json.dumps(result.to_dict()))
+    else:
+        display.show_complexity(result)
+    if out is not None:
+        result.save(out, overwrite=overwrite)
+        display.show_saved(out)
+
+
+def info(as_json: Json = False) -> None:
+    """List devices and back ends, and say why one is unavailable."""
+    from csg_torch.cli import display
+    from csg_torch.cli.machine import describe_machine
+
+    machine = describe_machine()
+    if as_json:
+        print(json.dumps(machine))
+    else:
+        display.show_machine(machine)

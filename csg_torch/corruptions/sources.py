@@ -1,0 +1,137 @@
+"""Corruptions as users name them, and as wrappers of a source: its images are corrupted as they are read."""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from csg_torch.corruptions.apply import apply_corruption
+from csg_torch.corruptions.suites import SUITES
+from csg_torch.data.source import Piece, Source
+from csg_torch.errors import InputError, require_choice
+from csg_torch.seeds import device_generator, stable_seed
+from csg_torch.settings import checked_integer
+
+_global_generator = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Corruption:
+    name: str
+    severity: int | None
+    apply: Callable[[Tensor, int], Tensor]  # uint8 [n,C,H,W] and a seed -> uint8
+
+    def wrap(self, source: Source, seed: int) -> Source:
+        require_corruptible(source)
+
+        def change(piece: Piece) -> Tensor:
+            images = piece.items if piece.items.dtype == torch.uint8 else piece.items.round().clamp_(0, 255).byte()
+            return self.apply(images, stable_seed(seed, "corruption", self.name, self.severity, int(piece.indices[0])))
+
+        return source.mapped(change, clean=source)
+
+
+def require_corruptible(source: Source) -> None:
+    if source.is_features or source.shape[0] not in (1, 3):
+        raise InputError(f"Corruptions need grey or colour images, which {source.name} does not hold.")
+    if source.values.scale is None:
+        raise InputError(f"Corruptions need pixels in 0–255 or 0–1, but {source.name} has {source.values}.")
+
+
+def find_corruptions(
+    given: Any, severities: int | Iterable[int] | None = None, frost_photos: Sequence[Tensor] | None = None
+) -> list[Corruption]:
+    """From a suite, a name, "suite/name" or a function; a list of those; or {name: function}."""
+    if given is None:
+        if severities is not None:
+            raise InputError("severities chooses among the corruptions of corrupt, which is not set.")
+        return []
+    levels = None
+    if severities is not None:
+        levels = [
+            checked_integer("severities", s) for s in (severities if isinstance(severities, Iterable) else [severities])
+        ]
+    items: Iterable[tuple[Any, Any]]
+    if isinstance(given, Mapping):
+        items = given.items()
+    else:
+        items = ((None, item) for item in (given if isinstance(given, list | tuple) else [given]))
+    found: list[Corruption] = []
+    for name, item in items:
+        if callable(item):
+            name = str(name or getattr(item, "__name__", type(item).__name__)).strip("<>")
+            found.append(Corruption(name, None, partial(_transformed, name, item)))
+        else:
+            found += [
+                c
+                for suite, recipe in _recipes(item)
+                for c in _graded(name or recipe, recipe, suite, levels, frost_photos)
+            ]
+    if not found:
+        raise InputError("corrupt and severities leave no corruption to apply.")
+    return found
+
+
+def built_in(name: str, severity: int | None, suite: str, frost_photos: Sequence[Tensor] | None) -> Corruption:
+    def apply(images: Tensor, seed: int) -> Tensor:
+        return apply_corruption(images, name, severity, suite, device_generator(images.device, seed), frost_photos)
+
+    return Corruption(name, severity, apply)
+
+
+def suite_of(name: str) -> str:
+    """CIFAR-C's version, where both suites have one."""
+    require_choice("corruption", name, {recipe: None for suite in SUITES.values() for recipe in suite.recipes})
+    return "cifar-c" if name in SUITES["cifar-c"].recipes else "mnist-c"
+
+
+def _recipes(item: Any) -> list[tuple[str, str]]:
+    if isinstance(item, str) and item in SUITES:
+        return [(item, recipe) for recipe in SUITES[item].recipes]
+    suite, _, recipe = str(item).rpartition("/")
+    if not suite:
+        require_choice("corruption or suite", item, {**SUITES, **{r: 0 for s in SUITES.values() for r in s.recipes}})
+        return [(suite_of(recipe), recipe)]
+    require_choice("suite", suite, SUITES)
+    require_choice(f"{suite} corruption", recipe, SUITES[suite].recipes)
+    return [(suite, recipe)]
+
+
+def _graded(
+    name: str, recipe: str, suite: str, levels: list[int] | None, frost_photos: Sequence[Tensor] | None
+) -> list[Corruption]:
+    known: Sequence[int | None] = SUITES[suite].severities
+    if levels is not None and known != (None,):
+        if not set(levels) <= set(known):
+            raise InputError(f"severities must be from 1 to {known[-1]}, not {levels}.")
+        known = sorted(set(levels))
+    return [Corruption(name, level, built_in(recipe, level, suite, frost_photos).apply) for level in known]
+
+
+def _transformed(name: str, transform: Callable[[Tensor], Any], images: Tensor, seed: int) -> Tensor:
+    """Image by image, because torchvision gives a whole batch the same random parameters."""
+    devices = [images.device] if images.is_cuda else []
+    # Transforms draw from the global generator.
+    with _global_generator, torch.random.fork_rng(devices):
+        for generator in (torch.default_generator, *(torch.cuda.default_generators[d.index] for d in devices)):
+            generator.manual_seed(seed)
+        try:
+            results = [transform(image) for image in images.float() / 255]
+        except (TypeError, RuntimeError) as error:
+            if "uint8" not in str(error):
+                raise
+            results = [transform(image) for image in images.clone()]  # As JPEG and Posterize ask
+    if not all(
+        isinstance(r, Tensor) and r.ndim == 3 and r.shape == results[0].shape and len(r) in (1, 3) for r in results
+    ):
+        raise InputError(f"The corruption {name!r} must return a tensor [C,H,W], of one size for images of one size.")
+    stacked = torch.stack(results).to(images.device)
+    if stacked.dtype == torch.uint8:
+        return stacked
+    if not stacked.isfinite().all():
+        raise InputError(f"The corruption {name!r} returned NaN or infinity.")
+    return (stacked * 255).round().clamp_(0, 255).byte()

@@ -1,0 +1,1 @@
+"""Sources: whatever users pass, as labelled images or features that are read on demand."""

@@ -1,0 +1,107 @@
+"""What the engine knows of any data: labels, names, and how to read chosen images."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from csg_torch.data.labels import Labels, parse_labels
+from csg_torch.data.values import Values
+from csg_torch.errors import InputError
+
+_MOST_NAMED = 100
+
+
+class Piece(NamedTuple):
+    """Consecutive items of one shape: images [n,C,H,W] as `Values.convert` gives them, or features [n,D]."""
+
+    indices: np.ndarray
+    items: Tensor
+
+
+Reader = Callable[[np.ndarray], Iterator[Piece]]
+
+
+@dataclass(eq=False)
+class Source:
+    name: str  # For messages
+    count: int
+    shape: tuple[int, ...]  # (C, H, W) of a typical image, or (D,)
+    read: Reader
+    """Yields the items asked for with their indices, on any device, in pieces of bounded size that depend on the
+    indices alone. It leaves out an item that cannot be read, and enters the reason in `unreadable`."""
+    values: Values = field(default_factory=Values)
+    labels: Labels | None = None
+    groups: np.ndarray | None = None  # Text. Images of one group (a scene, a patient) are not independent.
+    names: np.ndarray | None = None  # Objects: each file's path within the source. Without them, an id is an index.
+    mixed_sizes: bool = False
+    file_format: str | None = None  # The usual one, such as "JPEG"
+    period: int | None = None  # For pooled severities: image i is a version of image i % period.
+    clean: "Source | None" = None  # What a corrupted source is made from
+    notes: tuple[str, ...] = ()  # What was done to read it, for the summary
+    unreadable: dict[int, str] = field(default_factory=dict)
+
+    @property
+    def is_features(self) -> bool:
+        return len(self.shape) == 1
+
+    def unreadable_notes(self) -> list[str]:
+        reasons = [self.unreadable[index] for index in sorted(self.unreadable)]
+        return [f"Unreadable images skipped: {len(reasons):,}.", *reasons[:_MOST_NAMED]] if reasons else []
+
+    def mapped(self, change: Callable[[Piece], Tensor], **fields: object) -> "Source":
+        """The same source with each piece changed as it is read, and with other `fields`."""
+        result = copy.copy(self)
+        result.read = lambda indices: (Piece(piece.indices, change(piece)) for piece in self.read(indices))
+        vars(result).update(fields)
+        return result
+
+
+def origins(names: np.ndarray | None, period: int | None, indices: np.ndarray) -> np.ndarray:
+    """What an image would share with its altered copy in another source: its file's stem, or else its position."""
+    if names is not None:
+        return np.array([PurePosixPath(name).stem for name in names[indices]], dtype=str)
+    return indices % period if period else indices
+
+
+def pooled(name: str, parts: Sequence[Source]) -> Source:
+    """Severities as one source. They must hold versions of the same images, or at least the same kind of data."""
+    first = parts[0]
+    if len({(part.shape, part.values.scale is None, part.labels is None, part.names is None) for part in parts}) > 1:
+        raise InputError(f"The severities of {name} cannot be pooled: they differ in shape, range or labelling.")
+    bounds = np.cumsum([0, *(part.count for part in parts)])
+
+    def read(indices: np.ndarray) -> Iterator[Piece]:
+        owners = np.searchsorted(bounds, indices, side="right") - 1
+        for owner, (part, start) in enumerate(zip(parts, bounds, strict=False)):
+            yield from (
+                Piece(piece.indices + start, piece.items) for piece in part.read(indices[owners == owner] - start)
+            )
+            result.unreadable.update({int(index + start): reason for index, reason in part.unreadable.items()})
+
+    result = copy.copy(first)
+    result.name, result.count, result.read, result.period, result.unreadable = (
+        name,
+        int(bounds[-1]),
+        read,
+        first.count,
+        {},
+    )
+    result.labels = _joined_labels(name, [part.labels for part in parts if part.labels is not None])
+    for attribute in ("groups", "names"):
+        arrays = [getattr(part, attribute) for part in parts]
+        setattr(result, attribute, None if any(array is None for array in arrays) else np.concatenate(arrays))
+    return result
+
+
+def _joined_labels(name: str, parts: list[Labels]) -> Labels | None:
+    if not parts:
+        return None
+    if all(part.classes == parts[0].classes for part in parts):
+        return Labels(np.concatenate([part.codes for part in parts]), parts[0].classes, parts[0].numbers)
+    texts = np.concatenate([np.array(part.classes, dtype=str)[part.codes] for part in parts])
+    return parse_labels(f"The labels of {name}", texts, len(texts))

@@ -1,0 +1,75 @@
+"""The classes of a comparison: which correspond, and how their proportions differ."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from csg_torch.data.labels import Label, Labels, match_classes
+from csg_torch.data.source import Source
+from csg_torch.engine import draws
+from csg_torch.engine.reference import Reference
+from csg_torch.errors import InputError
+from csg_torch.records import Proportions
+from csg_torch.stats.proportions import estimate_mix, proportions_p
+
+ONE_CLASS = "all"
+
+# Matching a mix that has not changed only costs power, but a change too small to prove can still read as shift.
+_MATCH_BELOW_P = 0.3
+
+
+class Classes(NamedTuple):
+    """The reference's classes, then those that only the target has."""
+
+    labels: list[Label]
+    reference_codes: np.ndarray  # For each of its rows
+    target_codes: np.ndarray
+    proportions: Proportions | None
+
+
+def require_common_class(reference: Labels | None, target: Source) -> None:
+    if reference is not None and target.labels is not None and (match_classes(reference, target.labels) < 0).all():
+        ours, theirs = (", ".join(map(repr, labels.classes[:5])) for labels in (reference, target.labels))
+        raise InputError(f"{target.name} has no class in common with the reference: {theirs} against {ours}.")
+
+
+def common_classes(reference: Reference, target: Source, seed: int) -> Classes:
+    """If either side has no labels, each is one class."""
+    if reference.labels is None or target.labels is None:
+        return Classes([ONE_CLASS], np.zeros_like(reference.codes), np.zeros(target.count, np.int64), None)
+    ours = reference.labels
+    require_common_class(ours, target)
+    positions = match_classes(ours, target.labels)
+    extra = np.flatnonzero(positions < 0)
+    positions[extra] = len(ours.classes) + np.arange(len(extra))
+    labels = [*ours.classes, *(target.labels.classes[position] for position in extra)]
+    counts = np.zeros((2, len(labels)), np.int64)
+    counts[0, : len(ours.classes)] = reference.class_counts
+    counts[1, positions] = draws.independent_counts(target)
+    shares = (counts / counts.sum(1, keepdims=True)).tolist()
+    proportions = Proportions(labels, shares[0], shares[1], proportions_p(counts[0], counts[1], seed), estimated=False)
+    return Classes(labels, reference.codes, positions[target.labels.codes], proportions)
+
+
+def match_mix(reference: Reference, rows: np.ndarray, features: Tensor, seed: int) -> tuple[np.ndarray, Proportions]:
+    """For a target without labels: those of the reference's `rows` that make up its estimated mix of classes."""
+    assert reference.labels is not None
+    codes, class_count = reference.codes[rows], len(reference.labels.classes)
+    available = np.bincount(codes, minlength=class_count)
+    # Rows are in the reference's own proportions until a class that was cut short runs out.
+    ends = np.flatnonzero((draws.ranks_within(codes) == available[codes] - 1) & (available[codes] == available.max()))
+    typical = max(int(ends[0]) + 1, min(len(rows), len(features)))
+    points, on_device = reference.features[torch.from_numpy(rows)], torch.from_numpy(codes).to(features.device)
+    shares, p_value = estimate_mix(points, on_device, class_count, typical, features, seed)
+    own = (reference.class_counts / reference.class_counts.sum()).tolist()
+    proportions = Proportions(reference.labels.classes, own, shares.tolist(), p_value, estimated=True)
+    if p_value >= _MATCH_BELOW_P:
+        return rows[:typical], proportions
+    # Row number i of a class is due when the draw reaches (i + 1/2) / share, so every head has the mix.
+    with np.errstate(divide="ignore"):
+        due = (draws.ranks_within(codes) + 0.5) / shares[codes]
+        last = ((available + 0.5) / shares).min()
+    order = np.argsort(due, kind="stable")
+    return rows[order[due[order] < last]], proportions

@@ -1,0 +1,58 @@
+"""The targets of a run, as the engine opens them: conformed, corrupted and pooled."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+
+from csg_torch.corruptions.sources import Corruption
+from csg_torch.data.opening import Target
+from csg_torch.data.source import Source, pooled
+from csg_torch.errors import InputError
+
+CLEAN = "clean"
+
+
+def prepared_targets(
+    targets: Sequence[Target],
+    corruptions: Sequence[Corruption],
+    conform: Callable[[Source], Source],
+    pool: bool,
+    seed: int,
+) -> list[Target]:
+    if corruptions and any(target.severity is not None for target in targets):
+        raise InputError("corrupt needs clean targets, but these have severities already.")
+
+    @lru_cache(maxsize=1)
+    def conformed(target: Target) -> Source:
+        return conform(target.open())
+
+    def corrupted(target: Target, corruption: Corruption) -> Source:
+        return conform(corruption.wrap(conformed(target), seed))
+
+    prepared = []
+    for target in targets:
+        name, prefix = (CLEAN, "") if corruptions and len(targets) == 1 else (target.name, f"{target.name}/")
+        prepared.append(replace(target, name=name, open=partial(conformed, target)))
+        prepared += [
+            Target(
+                prefix + corruption.name, corruption.severity, partial(corrupted, target, corruption), target.on_disk
+            )
+            for corruption in corruptions
+        ]
+    if len({(target.name, target.severity) for target in prepared}) < len(prepared):
+        raise InputError("Two targets have the same name.")
+    return _pooled(prepared) if pool else prepared
+
+
+def _pooled(targets: Sequence[Target]) -> list[Target]:
+    by_name: dict[str, list[Target]] = {}
+    for target in targets:
+        by_name.setdefault(target.name, []).append(target)
+
+    def join(name: str, parts: list[Target]) -> Source:
+        return pooled(name, [part.open() for part in parts])
+
+    return [
+        parts[0] if len(parts) == 1 else Target(name, None, partial(join, name, parts), parts[0].on_disk)
+        for name, parts in by_name.items()
+    ]

@@ -1,0 +1,87 @@
+"""Records as pandas tables, with the same column types however many values are missing."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from csg_torch.records import TargetResult
+
+_SCORES = dict.fromkeys(("csg", "csg_low", "csg_high", "p_value"), "float64") | {"shifted": "boolean"}
+_KEYS = {"target": "object", "severity": "Int64"}
+ROW_COLUMNS = {
+    **_KEYS,
+    "label": None,
+    "n_reference": "int64",
+    "n_target": "int64",
+    **_SCORES,
+    "note": "object",
+    "shift_in": "object",
+    "k": "Int64",
+}
+SUMMARY_COLUMNS = {
+    **_KEYS,
+    "classes": "int64",
+    "classes_shifted": "int64",
+    **_SCORES,
+    "shift_in": "object",
+    "proportions_p_value": "float64",
+    "proportions_changed": "boolean",
+    "unchecked_share": "float64",
+    "error": "object",
+    "note": "object",
+}
+_PROPORTION_COLUMNS = {
+    **_KEYS,
+    "label": None,
+    "reference_share": "float64",
+    "target_share": "float64",
+    "estimated": "bool",
+}
+
+
+def frame(records: Sequence[dict[str, Any]], columns: dict[str, Any]) -> pd.DataFrame:
+    return pd.DataFrame({name: pd.Series([r[name] for r in records], dtype=kind) for name, kind in columns.items()})
+
+
+def proportions_table(results: Sequence[TargetResult]) -> pd.DataFrame:
+    records = [
+        dict(zip(_PROPORTION_COLUMNS, (result.target, result.severity, *shares, mix.estimated), strict=True))
+        for result in results
+        if (mix := result.proportions)
+        for shares in zip(mix.labels, mix.reference, mix.target, strict=True)
+    ]
+    return frame(records, _PROPORTION_COLUMNS)
+
+
+def culprits_table(results: Sequence[TargetResult], top: int | None) -> pd.DataFrame:
+    keys, sides, ids, scores = [], [np.zeros(0, bool)], [np.zeros(0, np.int64)], [np.zeros(0, np.float32)]
+    for result in results:
+        for row in result.rows:
+            if (images := row.all_images or row.images) is None:
+                continue
+            ranked = np.lexsort((images.indices, -images.scores))
+            order = np.concatenate([ranked[images.is_target[ranked] == side][:top] for side in (True, False)])
+            keys.append({"target": result.target, "severity": result.severity, "label": row.label})
+            sides.append(images.is_target[order])
+            scores.append(images.scores[order])
+            indices = images.indices[order]
+            names = None if images.names is None else images.names[order]
+            ids.append(indices if names is None else np.where(names.astype(bool), names, indices.astype(object)))
+    table = frame(keys, {**_KEYS, "label": None})
+    table = table.iloc[np.repeat(np.arange(len(keys)), [len(part) for part in sides[1:]])].reset_index(drop=True)
+    side = pd.Categorical.from_codes(np.concatenate(sides).astype(np.int8), pd.Index(["reference", "target"]))
+    return table.assign(side=side, id=np.concatenate(ids), score=np.concatenate(scores))
+
+
+def csv_text(table: pd.DataFrame) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+
+    def inert(value: Any) -> Any:
+        return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r\n")) else value
+
+    texts = {name: column.map(inert) for name, column in table.items() if column.dtype.kind == "O"}
+    return table.assign(**{str(name): column for name, column in texts.items()}).to_csv(
+        index=False, lineterminator="\r\n"
+    )

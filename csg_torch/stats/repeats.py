@@ -1,0 +1,80 @@
+"""Keeping one image of each group of repeats, near-repeats and copies on the two sides.
+
+Groups are found without regard to side. Images that are linked by chance then cost a little power, but cannot make
+the sides look different.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from csg_torch.neighbors.points import centred, on_grid, take
+from csg_torch.neighbors.search import nearest
+from csg_torch.stats.sample import Sample
+
+_FAR_RANK = 96  # Bursts of up to half as many frames are found.
+_CHANCE_LINKS = 0.05  # For each independent image
+_WIDEST_RATIO = 0.5
+_MANY = 10
+_FOREIGN_RADIUS = 1.5
+
+
+class Thinned(NamedTuple):
+    """Masks [B,N]."""
+
+    kept: Tensor
+    shared: Tensor  # In a group that has images on both sides
+    massed: Tensor  # Repeats that are kept, because they are what their side looks like
+
+
+def thin(fingerprints: Tensor, features: Tensor, sample: Sample, tile_bytes: int) -> Thinned:
+    group = _groups(fingerprints, sample.lengths, tile_bytes)
+    sides, real = sample.sides, sample.real
+    position = torch.arange(group.shape[1], device=group.device).expand_as(group)
+    sizes = torch.stack(
+        [torch.zeros_like(group).scatter_add_(1, group, side.long()).gather(1, group) for side in sides]
+    )
+    shared = (sizes > 0).all(0) & real
+    # Groups on both sides are dealt to the sides in turn.
+    turn = (shared & (group == position)).cumsum(1).gather(1, group) % 2 == 1
+    eligible = real & (~shared | (sample.is_target == turn))
+    last = group.shape[1]
+    first = torch.full_like(group, last).scatter_reduce_(1, group, position.masked_fill(~eligible, last), "amin")
+
+    # A run of black frames is a shift, where copies of an ordinary image are not.
+    own_size = (sizes * sides).sum(0)
+    most = (2 * sizes > sides.sum(2, keepdim=True)).any(0)
+    massed = real & (most | ((own_size >= _MANY) & _foreign(features, sample)))
+    return Thinned((first.gather(1, group) == position) | massed, shared & ~massed, massed)
+
+
+def _groups(fingerprints: Tensor, lengths: Tensor, tile_bytes: int) -> Tensor:
+    """[B,N]: the first point of each point's group."""
+    distances, indices = nearest(on_grid(fingerprints, lengths), lengths, _FAR_RANK, tile_bytes)
+    position = torch.arange(indices.shape[1], device=indices.device).expand(indices.shape[:2])
+    half_rank = (lengths // 6).clamp(2, _FAR_RANK // 2)[:, None, None].expand(-1, indices.shape[1], 1)
+    near, far = (distances.gather(2, rank - 1)[..., 0] for rank in (half_rank, 2 * half_rank))
+    # How distance grows with rank tells how near a neighbour can be by chance: very near, in few dimensions.
+    growth = (far / near).masked_fill(position >= lengths[:, None], math.nan).nan_to_num(math.nan, math.nan)
+    growth = growth.nanmedian(1, keepdim=True).values.nan_to_num(1.0)
+    ratio = (growth ** (_CHANCE_LINKS / (2 * half_rank[:, :1, 0].double())).log2()).clamp_max(_WIDEST_RATIO**2)
+    reach = far * ratio
+    linked = (distances <= torch.minimum(reach[..., None], take(reach, indices))) & distances.isfinite()
+    group = torch.where(linked, indices, position[..., None]).amin(2).minimum(position)
+    for _ in range(indices.shape[1].bit_length()):
+        group = group.gather(1, group)
+    return group
+
+
+def _foreign(features: Tensor, sample: Sample) -> Tensor:
+    """[B,N], true for points well outside the ball that holds nearly all of the other side."""
+    x = centred(features, sample.lengths).float()
+    foreign = torch.zeros_like(sample.is_target)
+    for side in sample.sides:
+        count = side.sum(1, keepdim=True)
+        radii = (x - side[:, None].float() @ x / count[..., None]).norm(dim=2)
+        usual = (radii * side).sort(1, descending=True).values.gather(1, count // 10)
+        foreign |= ~side & (radii > _FOREIGN_RADIUS * usual)
+    return foreign
