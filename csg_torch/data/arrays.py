@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from csg_torch.data.digests import digest_of
 from csg_torch.data.labels import parse_groups, parse_labels
 from csg_torch.data.source import Piece, Source
 from csg_torch.data.values import Values, finite_range, scan_values
@@ -58,7 +59,10 @@ def array_source(
                 items = items.float() if items.element_size() < 4 else items.double()
             yield Piece(chosen, items)
 
-    return Source(name, count, shape, read, values, parsed_labels, parsed_groups)
+    def digest() -> str:
+        return digest_of(as_tensor(name, data[part]) for part in slices(count, each, PIECE_VALUES))
+
+    return Source(name, count, shape, read, values, parsed_labels, parsed_groups, content_digest=digest)
 
 
 def image_axes(name: str, shape: Sequence[int], prefer_first: bool) -> str:

@@ -1,7 +1,7 @@
 """From whatever a user passes to a `Source`, or to the targets that it stands for."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -27,6 +27,13 @@ class Target:
     severity: int | None
     open: Callable[[], Source]
     on_disk: bool = False  # A bad file fails alone; a bad array stops the run before it starts.
+    adapt_reference: Callable[[Source], Source] | None = None  # What was done to its clean images, such as a crop
+
+
+def adapted_reference(reference: Source, targets: Sequence[Target]) -> Source:
+    """The reference as these targets need it; the same object if they need nothing."""
+    adapt = next((target.adapt_reference for target in targets if target.adapt_reference), None)
+    return reference if adapt is None else adapt(reference)
 
 
 def open_source(given: Any, name: str) -> Source:

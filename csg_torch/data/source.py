@@ -2,17 +2,20 @@
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
+from csg_torch.data.digests import Digest, digest_of
 from csg_torch.data.labels import Labels, parse_labels
 from csg_torch.data.values import Values
 from csg_torch.errors import InputError
 
+MAX_COUNT = 50_000_000
+PIECE_VALUES = 1 << 23
 _MOST_NAMED = 100
 
 
@@ -44,6 +47,14 @@ class Source:
     clean: "Source | None" = None  # What a corrupted source is made from
     notes: tuple[str, ...] = ()  # What was done to read it, for the summary
     unreadable: dict[int, str] = field(default_factory=dict)
+    content_digest: Digest = lambda: None
+
+    def digest(self) -> str | None:
+        """Changes whenever the content, names, labels or groups do. None if the content cannot be known."""
+        if (content := self.content_digest()) is None:
+            return None
+        labels = () if self.labels is None else vars(self.labels).values()
+        return digest_of([content, self.count, self.shape, self.names, self.groups, *labels])
 
     @property
     def is_features(self) -> bool:
@@ -59,6 +70,13 @@ class Source:
         result.read = lambda indices: (Piece(piece.indices, change(piece)) for piece in self.read(indices))
         vars(result).update(fields)
         return result
+
+
+def require_count(name: str, count: int) -> None:
+    if count == 0:
+        raise InputError(f"{name} is empty.")
+    if count > MAX_COUNT:
+        raise InputError(f"{name} holds more than {MAX_COUNT:,} items, which is the limit. Pass a random part of it.")
 
 
 def origins(names: np.ndarray | None, period: int | None, indices: np.ndarray) -> np.ndarray:
@@ -83,14 +101,13 @@ def pooled(name: str, parts: Sequence[Source]) -> Source:
             )
             result.unreadable.update({int(index + start): reason for index, reason in part.unreadable.items()})
 
+    def content_digest() -> str | None:
+        digests = [part.digest() for part in parts]
+        return None if None in digests else digest_of(digests)
+
     result = copy.copy(first)
-    result.name, result.count, result.read, result.period, result.unreadable = (
-        name,
-        int(bounds[-1]),
-        read,
-        first.count,
-        {},
-    )
+    result.name, result.count, result.period = name, int(bounds[-1]), first.count
+    result.read, result.content_digest, result.unreadable = read, content_digest, {}
     result.labels = _joined_labels(name, [part.labels for part in parts if part.labels is not None])
     for attribute in ("groups", "names"):
         arrays = [getattr(part, attribute) for part in parts]
@@ -102,6 +119,6 @@ def _joined_labels(name: str, parts: list[Labels]) -> Labels | None:
     if not parts:
         return None
     if all(part.classes == parts[0].classes for part in parts):
-        return Labels(np.concatenate([part.codes for part in parts]), parts[0].classes, parts[0].numbers)
+        return replace(parts[0], codes=np.concatenate([part.codes for part in parts]))
     texts = np.concatenate([np.array(part.classes, dtype=str)[part.codes] for part in parts])
     return parse_labels(f"The labels of {name}", texts, len(texts))
