@@ -3,20 +3,28 @@
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import asdict
-from functools import cached_property
+from dataclasses import asdict, fields
+from functools import cached_property, partial
+from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
+from csg_torch.errors import InputError, require_choice
 from csg_torch.records import Run, TargetResult
-from csg_torch.report import tables, verdicts
+from csg_torch.report import folders, storage, tables, verdicts
+from csg_torch.report.examples import MOST_EXAMPLES, Example, choose_examples
 from csg_torch.report.thumbnails import Thumbnails
-from csg_torch.runtime.files import write_results
 from csg_torch.settings import checked_integer
 
-FORMAT_VERSION = 1
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FORMAT, FORMAT_VERSION = "csg-torch comparison", 1
+_RESULTS, _RECORDS, _PAGE = "results.json", "records.npz", "report.html"
+_FIGURES = ("heat_map", "severity", "spread", "classes", *(f"map_{at + 1}" for at in range(MOST_EXAMPLES)))
+_SCORE_OF = itemgetter("target", "severity", "label", "csg")
 
 
 class Report:
@@ -57,25 +65,67 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         """The content of results.json."""
         return {
-            "format": "csg-torch comparison",
+            "format": FORMAT,
             "format_version": FORMAT_VERSION,
             **asdict(self.run),
             "shifted": self.shifted,
-            "summary": self._summaries,
-            "rows": self._rows,
+            "summary": list(map(dict, self._summaries)),
+            "rows": list(map(dict, self._rows)),
         }
 
-    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
-        """Writes results.json, results.csv, summary.csv and culprits.csv."""
-        texts = {
-            "results.json": json.dumps(self.to_dict(), allow_nan=False),
+    @cached_property
+    def examples(self) -> list[Example]:
+        """The few most shifted rows, with their thumbnails."""
+        return choose_examples(self.results, self._rows, self.thumbnails)
+
+    def figures(self) -> dict[str, "Figure"]:
+        """New matplotlib figures, by name: those of the page that these results have the data for."""
+        from csg_torch.report.figures import report_figures
+
+        return report_figures(self)
+
+    def to_html(self) -> str:
+        """The page, as one file that needs no other."""
+        from csg_torch.report.page import report_page
+
+        return report_page(self, folders.figure_files(self.figures(), "svg"))
+
+    def save(
+        self, folder: str | os.PathLike[str], *, overwrite: bool = False, page: bool = True, figure_format: str = "svg"
+    ) -> Path:
+        """Writes the files of docs/results.md. With `page=False`, all but report.html and the figures."""
+        require_choice("figure_format", figure_format, folders.FIGURE_FORMATS)
+        files: dict[str, str | bytes] = {
+            _RESULTS: json.dumps(self.to_dict(), allow_nan=False),
+            _RECORDS: storage.report_to_bytes(self.results, self.examples),
             "results.csv": tables.csv_text(self.table),
             "summary.csv": tables.csv_text(self.summary),
+            "proportions.csv": tables.csv_text(self.proportions),
             "culprits.csv": tables.csv_text(self.culprits(top=None if self.settings["score_all"] else 10)),
         }
-        return write_results(
-            folder, {name: text.encode(errors="backslashreplace") for name, text in texts.items()}, overwrite
-        )
+        return folders.save(folder, files, overwrite, _PAGE, _FIGURES)
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> Self:
+        """The report that `save` wrote there."""
+        path = Path(folder).expanduser()
+        with folders.reading(path / _RESULTS):
+            content = json.loads((path / _RESULTS).read_bytes())
+            folders.require_format(path / _RESULTS, content, FORMAT, FORMAT_VERSION)
+            run = Run(**{field.name: content[field.name] for field in fields(Run)})
+            scores = list(map(_SCORE_OF, content["rows"]))
+        with folders.reading(path / _RECORDS):
+            results, thumbnails = storage.report_from_bytes((path / _RECORDS).read_bytes())
+        with folders.reading(path / _RESULTS):
+            report = cls(run, results, thumbnails)
+        if scores != list(map(_SCORE_OF, report._rows)):
+            raise InputError(f"{path / _RESULTS} and {_RECORDS} hold different results. Was one edited or replaced?")
+        return report
+
+    def _repr_html_(self) -> str:
+        from csg_torch.report.page import framed
+
+        return framed(self.to_html())
 
     def __repr__(self) -> str:
         columns = ["target", "severity", "classes", "classes_shifted", "csg", "p_value", "shifted"]

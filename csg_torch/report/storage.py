@@ -6,46 +6,86 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from csg_torch.records import Images, Proportions, Row, TargetResult
+from csg_torch.report.examples import Example
+from csg_torch.report.thumbnails import TargetKey, Thumbnails
 
-_ARRAYS = ("is_target", "indices", "scores", "layout")
+_ARRAYS = ("is_target", "indices", "scores", "names", "layout")
+_PICTURE, _REFERENCE = "picture", -1  # A thumbnail is "picture_<position of its target, or -1>_<index>".
 
 
 def results_to_bytes(results: Sequence[TargetResult]) -> bytes:
-    arrays: dict[str, list[np.ndarray]] = {name: [] for name in _ARRAYS}
+    return report_to_bytes(results, [])
+
+
+def results_from_bytes(content: bytes) -> list[TargetResult]:
+    return report_from_bytes(content)[0]
+
+
+def report_to_bytes(results: Sequence[TargetResult], examples: Sequence[Example]) -> bytes:
+    """The results, and the thumbnails of these examples."""
+    arrays = _result_arrays(results)
+    positions = {(result.target, result.severity): at for at, result in enumerate(results)}
+    for example in examples:
+        target = positions[example.record["target"], example.record["severity"]]
+        for owner, images in ((target, example.culprits), (_REFERENCE, example.typical)):
+            arrays |= {f"{_PICTURE}_{owner}_{i.position}": i.picture for i in images if i.picture is not None}
+    buffer = io.BytesIO()
+    np.savez(buffer, **arrays)
+    return buffer.getvalue()
+
+
+def report_from_bytes(content: bytes) -> tuple[list[TargetResult], Thumbnails]:
+    with np.lib.npyio.NpzFile(io.BytesIO(content), allow_pickle=False) as archive:
+        arrays = dict(archive)
+    results = _results(arrays)
+    pictures: dict[int, dict[int, np.ndarray]] = {}
+    for name in arrays:
+        if name.startswith(_PICTURE):
+            owner, index = map(int, name.split("_")[1:])
+            pictures.setdefault(owner, {})[index] = arrays[name]
+    reference = pictures.pop(_REFERENCE, None)
+    targets: dict[TargetKey, Any] = {(results[at].target, results[at].severity): pictures[at] for at in pictures}
+    return results, Thumbnails(reference, targets)
+
+
+def _result_arrays(results: Sequence[TargetResult]) -> dict[str, Any]:
+    parts: dict[str, list[np.ndarray]] = {name: [] for name in _ARRAYS}
 
     def plain(value: Any) -> dict[str, Any]:
         if not isinstance(value, Images):
             return vars(value)
-        for name in _ARRAYS:
-            if (array := getattr(value, name)) is not None:
-                arrays[name].append(array)
-        names = None if value.names is None else value.names.tolist()
-        return {"count": len(value.indices), "names": names, "has_layout": value.layout is not None}
+        present = [name for name in _ARRAYS if getattr(value, name) is not None]
+        for name in present:
+            parts[name].append(getattr(value, name))
+        return {"count": len(value.indices), "arrays": present}
 
-    text = np.frombuffer(json.dumps(list(results), default=plain).encode(), np.uint8)
-    joined: dict[str, Any] = {name: np.concatenate(parts) for name, parts in arrays.items() if parts}
-    buffer = io.BytesIO()
-    np.savez(buffer, json=text, **joined)
-    return buffer.getvalue()
+    arrays = {"json": _encoded(json.dumps(list(results), default=plain))}
+    arrays |= {name: np.concatenate(parts[name]) for name in _ARRAYS if parts[name]}
+    if "names" in arrays:  # A suite has the same file names in every target.
+        codes, names = pd.factorize(pd.Series(arrays["names"], dtype=object))
+        arrays |= {"names": codes.astype(np.int32), "distinct_names": _encoded(json.dumps(names.tolist()))}
+    return arrays
 
 
-def results_from_bytes(content: bytes) -> list[TargetResult]:
-    with np.load(io.BytesIO(content), allow_pickle=False) as archive:
-        arrays = dict(archive)
+def _encoded(text: str) -> np.ndarray:
+    return np.frombuffer(text.encode(), np.uint8)
 
-    def next_part(name: str, count: int) -> np.ndarray:
-        part, arrays[name] = arrays[name][:count], arrays[name][count:]
-        return part
+
+def _results(arrays: dict[str, np.ndarray]) -> list[TargetResult]:
+    if "names" in arrays:  # The code of None is -1.
+        names = np.array([*json.loads(arrays["distinct_names"].tobytes()), None], dtype=object)
+        arrays["names"] = names[arrays["names"]]
 
     def images(entry: dict[str, Any] | None) -> Images | None:
         if entry is None:
             return None
-        is_target, indices, scores = (next_part(name, entry["count"]) for name in _ARRAYS[:3])
-        names = None if entry["names"] is None else np.array(entry["names"], dtype=object)
-        layout = next_part("layout", entry["count"]) if entry["has_layout"] else None
-        return Images(is_target, indices, names, scores, layout)
+        parts: dict[str, Any] = dict.fromkeys(_ARRAYS)
+        for name in entry["arrays"]:
+            parts[name], arrays[name] = arrays[name][: entry["count"]], arrays[name][entry["count"] :]
+        return Images(**parts)
 
     results = []
     for entry in json.loads(arrays["json"].tobytes()):

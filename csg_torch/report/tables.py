@@ -1,5 +1,6 @@
 """Records as pandas tables, with the same column types however many values are missing."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,8 @@ import pandas as pd
 
 from csg_torch.records import TargetResult
 
+_FORMULA = re.compile(r"\s*[=+@-]|[\t\r\n]")
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 _SCORES = dict.fromkeys(("csg", "csg_low", "csg_high", "p_value"), "float64") | {"shifted": "boolean"}
 _KEYS = {"target": "object", "severity": "Int64"}
 ROW_COLUMNS = {
@@ -42,7 +45,16 @@ _PROPORTION_COLUMNS = {
 
 
 def frame(records: Sequence[dict[str, Any]], columns: dict[str, Any]) -> pd.DataFrame:
-    return pd.DataFrame({name: pd.Series([r[name] for r in records], dtype=kind) for name, kind in columns.items()})
+    def column(name: str, kind: Any) -> pd.Series:
+        values = [record[name] for record in records]
+        return label_column(values) if kind is None else pd.Series(values, dtype=kind)
+
+    return pd.DataFrame({name: column(name, kind) for name, kind in columns.items()})
+
+
+def label_column(labels: list[int | str]) -> pd.Series:
+    """Integers if all are. Text stays Python's, since Arrow's refuses a folder name that is not UTF-8."""
+    return pd.Series(labels, dtype=object if any(isinstance(label, str) for label in labels) else None)
 
 
 def proportions_table(results: Sequence[TargetResult]) -> pd.DataFrame:
@@ -72,16 +84,28 @@ def culprits_table(results: Sequence[TargetResult], top: int | None) -> pd.DataF
     table = frame(keys, {**_KEYS, "label": None})
     table = table.iloc[np.repeat(np.arange(len(keys)), [len(part) for part in sides[1:]])].reset_index(drop=True)
     side = pd.Categorical.from_codes(np.concatenate(sides).astype(np.int8), pd.Index(["reference", "target"]))
-    return table.assign(side=side, id=np.concatenate(ids), score=np.concatenate(scores))
+    names = np.concatenate(ids)
+    return table.assign(side=side, id=pd.Series(names, dtype=names.dtype), score=np.concatenate(scores))
 
 
 def csv_text(table: pd.DataFrame) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    columns = [_cells(column) for _, column in table.items()]
+    return "\r\n".join([",".join(map(_cell, table.columns)), *map(",".join, zip(*columns, strict=True)), ""])
 
-    def inert(value: Any) -> Any:
-        return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r\n")) else value
 
-    texts = {name: column.map(inert) for name, column in table.items() if column.dtype.kind == "O"}
-    return table.assign(**{str(name): column for name, column in texts.items()}).to_csv(
-        index=False, lineterminator="\r\n"
-    )
+def _cells(column: pd.Series) -> list[str]:
+    """Each distinct value is formatted once, which makes this several times as fast as `to_csv`."""
+    codes, values = pd.factorize(column)
+    if column.dtype == np.float32:
+        texts = [f"{value:.7g}" for value in values.tolist()]
+    else:
+        texts = list(map(_cell if column.dtype.kind == "O" else str, values.tolist()))
+    return np.array([*texts, ""], dtype=object)[codes].tolist()
+
+
+def _cell(value: object) -> str:
+    if not isinstance(value, str):
+        return str(value)
+    text = f"'{value}" if _FORMULA.match(value) else value
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -1,6 +1,6 @@
 """Small pictures of chosen images, read again from their sources."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -12,25 +12,43 @@ from csg_torch.errors import InputError
 
 SIDE = 96
 
+Pictures = Mapping[int, np.ndarray]
+TargetKey = tuple[str, int | None]
+
 
 class Thumbnails:
     """Each is uint8 [h,w,1 or 3], by its index in the source. Those that cannot be had are left out.
 
+    Either side is read from its sources, or looked up in pictures that were stored.
     A random corruption is drawn afresh, so its picture is of the same image but not of the same noise.
     """
 
-    def __init__(self, reference: Source | None, targets: Sequence[Target]) -> None:
+    def __init__(
+        self, reference: Source | Pictures | None, targets: Sequence[Target] | Mapping[TargetKey, Pictures]
+    ) -> None:
         self._reference = reference
-        self._targets = {(target.name, target.severity): target for target in targets}
+        self._targets: Mapping[TargetKey, Target | Pictures] = (
+            targets if isinstance(targets, Mapping) else {(target.name, target.severity): target for target in targets}
+        )
 
-    def of_reference(self, indices: np.ndarray) -> dict[int, np.ndarray]:
-        return {} if self._reference is None else read_thumbnails(self._reference, indices)
+    def of_reference(self, indices: np.ndarray, most: int | None = None) -> dict[int, np.ndarray]:
+        """The first `most` that can be had."""
+        return _pictures(self._reference, indices, most)
 
     def of_target(self, name: str, severity: int | None, indices: np.ndarray) -> dict[int, np.ndarray]:
-        try:
-            return read_thumbnails(self._targets[name, severity].open(), indices)
-        except InputError:
-            return {}
+        return _pictures(self._targets.get((name, severity)), indices, None)
+
+
+def _pictures(home: Source | Target | Pictures | None, indices: np.ndarray, most: int | None) -> dict[int, np.ndarray]:
+    if home is None or not len(indices):
+        return {}
+    if isinstance(home, Mapping):
+        return {index: home[index] for index in [index for index in indices.tolist() if index in home][:most]}
+    try:
+        source = home if isinstance(home, Source) else home.open()
+        return read_thumbnails(source, np.unique(indices[indices < source.count][:most]))
+    except (InputError, OSError):  # The files have gone since the comparison, whose results must still be saved.
+        return {}
 
 
 def read_thumbnails(source: Source, indices: np.ndarray) -> dict[int, np.ndarray]:

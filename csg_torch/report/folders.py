@@ -1,0 +1,73 @@
+"""A folder of results: what is written, what is cleared away, and what is said when it cannot be read."""
+
+import os
+import zipfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from csg_torch.errors import InputError
+from csg_torch.runtime.files import write_results
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FIGURE_FORMATS = ("svg", "png")
+
+
+def figure_files(figures: Mapping[str, "Figure"], kind: str) -> dict[str, bytes]:
+    from csg_torch.report.canvas import rendered
+
+    return {name: rendered(figure, kind) for name, figure in figures.items()}
+
+
+def page_files(
+    name: str, page: Callable[[dict[str, bytes]], str], figures: Mapping[str, "Figure"], kind: str
+) -> dict[str, str | bytes]:
+    """Each figure is drawn once, for both its file and the page."""
+    drawn = figure_files(figures, kind)
+    return {name: page(drawn), **{_figure_path(figure, kind): content for figure, content in drawn.items()}}
+
+
+def save(
+    folder: str | os.PathLike[str], files: Mapping[str, str | bytes], overwrite: bool, page: str, figures: Sequence[str]
+) -> Path:
+    """The first file identifies the results. When they replace others, no page or figure of those stays."""
+    contents = {
+        name: content.encode(errors="backslashreplace") if isinstance(content, str) else content
+        for name, content in files.items()
+    }
+    replaces = overwrite and (Path(folder).expanduser() / next(iter(files))).is_file()
+    path = write_results(folder, contents, overwrite)
+    if replaces:
+        for name in {page, *(_figure_path(name, kind) for name in figures for kind in FIGURE_FORMATS)} - set(files):
+            if (path / name).is_file():
+                (path / name).unlink()
+    return path
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Give the folder of a saved report.") from error
+    except (ValueError, LookupError, TypeError, AttributeError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is damaged ({type(error).__name__}: {error}).") from error
+
+
+def require_format(path: Path, content: Any, name: str, version: int) -> None:
+    if not isinstance(content, dict) or content.get("format") != name:
+        raise InputError(f"{path} is not a {name}.")
+    if content["format_version"] > version:
+        raise InputError(
+            f"{path} was written by a newer csg-torch, in format {content['format_version']}; "
+            f"this one reads up to {version}. Upgrade it."
+        )
+
+
+def _figure_path(name: str, kind: str) -> str:
+    return f"figures/{name}.{kind}"
