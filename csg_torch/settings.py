@@ -1,8 +1,11 @@
 """Every setting, its check, and the presets."""
 
+import os
 import re
 from dataclasses import dataclass, fields
+from difflib import get_close_matches
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 from csg_torch.errors import InputError, require_choice
@@ -17,6 +20,10 @@ PRESETS: dict[str, dict[str, Any]] = {
     "paper": {**_AS_PUBLISHED, "embedding": "pixels", "projection": "none"},
     "paper-text": _AS_PUBLISHED,
 }
+BUILT_IN_EMBEDDINGS = ("autoencoder", "pixels")
+TIMM_PREFIX = "timm/"
+EXPORT_SUFFIX = ".pt2"
+_LARGEST_INPUT_SIZE = 4096
 PROJECTIONS = ("tsne", "none")
 NEIGHBOR_SEARCHES = ("auto", "torch")
 
@@ -27,6 +34,8 @@ class Settings:
 
     preset: str = "default"
     embedding: Any = "autoencoder"
+    layer: str | None = None
+    input_size: int | None = None
     residual: bool = True
     projection: str = "tsne"
     neighbors: str = "auto"
@@ -49,7 +58,12 @@ class Settings:
             require_choice("setting", name, [field.name for field in fields(cls)])
         require_choice("preset", preset := given.get("preset", "default"), PRESETS)
         values = {**vars(cls()), **PRESETS[preset], **given}
-        require_choice("embedding", values["embedding"], ("autoencoder", "pixels"))
+        values["embedding"] = _checked_embedding(values["embedding"])
+        for name in ("layer", "input_size"):
+            if values[name] is not None and values["embedding"] in BUILT_IN_EMBEDDINGS:
+                raise InputError(f"{name} needs a network as the embedding, not {values['embedding']!r}.")
+        if (layer := values["layer"]) is not None and not (isinstance(layer, str) and layer):
+            raise InputError(f"layer must be a name from named_modules(), such as 'layer3', not {layer!r}.")
         require_choice("projection", values["projection"], PROJECTIONS)
         require_choice("neighbors", values["neighbors"], NEIGHBOR_SEARCHES)
         for name in ("residual", "balance", "deduplicate", "pool_severities", "score_all"):
@@ -60,9 +74,11 @@ class Settings:
             if given.get("residual"):
                 raise InputError("residual needs the autoencoder embedding.")
             values["residual"] = False
-        for name, least in (("k", 1), ("samples", 1), ("max_per_set", LEAST_IMAGES)):
+        for name, least in (("k", 1), ("samples", 1), ("max_per_set", LEAST_IMAGES), ("input_size", 1)):
             if values[name] is not None:
                 values[name] = checked_integer(name, values[name], least)
+        if (values["input_size"] or 0) > _LARGEST_INPUT_SIZE:
+            raise InputError(f"input_size must be {_LARGEST_INPUT_SIZE} or less, not {values['input_size']}.")
         if not isinstance(alpha := values["alpha"], Real) or not 0 < float(alpha) < 1:
             raise InputError(f"alpha must be between 0 and 1, not {alpha!r}.")
         values["alpha"] = float(alpha)
@@ -70,6 +86,32 @@ class Settings:
         values["device"] = str(values["device"])
         values["max_memory"] = checked_bytes(values["max_memory"])
         return cls(**values)
+
+
+def _checked_embedding(value: Any) -> Any:
+    """A name, a module, or the absolute path of an exported model."""
+    if isinstance(value, str | os.PathLike):
+        value = os.fspath(value)
+        if value.endswith(EXPORT_SUFFIX):
+            return str(Path(value).expanduser().absolute())
+        if value in BUILT_IN_EMBEDDINGS or value.startswith(TIMM_PREFIX):
+            return value
+        from torchvision import models
+
+        if value in (names := models.list_models(models)):
+            return value
+        close = get_close_matches(value, [*BUILT_IN_EMBEDDINGS, *names], n=1)
+        problem = f"Unknown embedding {value!r}." + (f" Did you mean {close[0]!r}?" if close else "")
+    else:
+        from torch import nn
+
+        if isinstance(value, nn.Module):
+            return value
+        problem = f"embedding cannot be a {type(value).__name__}."
+    raise InputError(
+        f"{problem} Choose autoencoder, pixels, a torchvision classifier such as resnet18, {TIMM_PREFIX}NAME, "
+        f"a {EXPORT_SUFFIX} file from torch.export.save or, in Python, an nn.Module."
+    )
 
 
 def checked_integer(name: str, value: object, least: int | None = None) -> int:

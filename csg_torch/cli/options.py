@@ -18,7 +18,9 @@ Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
 _COUNT_OR_ALL = ("samples", "max_per_set")
 _SETTINGS: dict[str, tuple[type, str]] = {
     "preset": (str, "default, paper or paper-text."),
-    "embedding": (str, "autoencoder or pixels."),
+    "embedding": (str, "autoencoder, pixels, a torchvision model, timm/NAME, or a .pt2 file from torch.export."),
+    "layer": (str, "The network's layer whose output is compared, such as layer3."),
+    "input_size": (int, "Side in pixels of the images that the network gets. Smaller is faster."),
     "residual": (bool, "Add the residual spectrum, which sees noise and blur, to the autoencoder's code."),
     "projection": (str, "tsne or none."),
     "neighbors": (str, "auto or torch."),
