@@ -14,16 +14,8 @@ from csg_torch.runtime.files import make_folder
 _DEMO_CORRUPTIONS = ["gaussian_noise", "gaussian_blur", "contrast", "jpeg_compression"]
 
 
-@with_settings
-def demo(
-    *,
-    out: Out = None,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
-    quiet: Quiet = False,
-    settings: dict[str, Any],
-) -> None:
-    """Score half of scikit-learn's digits, clean and corrupted, against the other half."""
+def demo_digits() -> list[tuple[Any, Any]]:
+    """Two random halves, as (images, labels)."""
     import numpy as np
     import torch
     from sklearn.datasets import load_digits
@@ -35,7 +27,20 @@ def demo(
     # The corruptions are made for 32 pixels and 255 levels; the digits have 8 and 16.
     images = resized(torch.from_numpy(digits.images[:, None] * (255 / 16)).round().byte(), 32, 32)
     halves = np.array_split(host_generator(0, "demo").permutation(len(images)), 2)
-    reference, target = ((images[half], digits.target[half]) for half in halves)
+    return [(images[half], digits.target[half]) for half in halves]
+
+
+@with_settings
+def demo(
+    *,
+    out: Out = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+    settings: dict[str, Any],
+) -> None:
+    """Score half of scikit-learn's digits, clean and corrupted, against the other half."""
+    reference, target = demo_digits()
     report = csg_torch.compare(
         reference, target, corrupt=_DEMO_CORRUPTIONS, severities=[1, 3, 5], progress=not quiet, **settings
     )

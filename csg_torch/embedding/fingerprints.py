@@ -1,37 +1,45 @@
-"""A coarse picture of each image, free of its brightness and contrast, by which repeats are found in any embedding."""
+"""Fingerprints, by which repeats are found whatever the embedding.
 
+One is the strength of an image's coarse Fourier components, without their phase. It tells scenes apart, but hardly
+changes with brightness, contrast or the small movement between frames of a video.
+"""
+
+import math
 from functools import cache
 
 import torch
 from torch import Tensor
 
+from csg_torch.data.form import resized
 from csg_torch.neighbors.points import centred
 from csg_torch.neighbors.search import nearest_to
 from csg_torch.runtime.devices import Budget
 
-_COPY_CORRELATION = 0.999
-_SIDE = 8
-_UNIT = 32  # Steps of a byte to one standard deviation
-_LEAST_SPREAD = 2.0  # Grey levels. Fainter pictures are not stretched, so that blank frames stay alike.
+_LARGEST_SIDE = 32
+_HIGHEST_FREQUENCY = 10  # Cycles an image
+_UNIT = 48  # The root mean square of a fingerprint, unless its image is blank
+_COPY_DISTANCE = 0.05  # As a share of a fingerprint's length
 
 
 def fingerprints(images: Tensor, level: float) -> Tensor:
-    """[n,C,H,W] -> uint8 [n,F]."""
-    rows, columns = (_averaging(size, images.device) for size in images.shape[2:])
-    cells = (rows.T @ (images[:, :3].float() @ columns)).flatten(1)
-    cells = cells - cells.mean(1, keepdim=True)
-    spread = cells.square().mean(1, keepdim=True).sqrt().clamp_min(_LEAST_SPREAD * level)
-    return (cells * (_UNIT / spread) + 128).round_().clamp_(0, 255).to(torch.uint8)
+    """[n,C,H,W] -> uint8 [n,F]. `level` is the size of a grey level; fainter patterns are not stretched."""
+    height, width = (min(size, _LARGEST_SIDE) for size in images.shape[2:])
+    grey = resized(images, height, width).sum(1, dtype=torch.float32)
+    window, chosen, emphasis = _tables(height, width, images.device)
+    mean = (grey * window).sum((1, 2), keepdim=True) / window.sum()
+    waves = torch.view_as_real(torch.fft.rfft2(grey.sub_(mean).mul_(window), norm="ortho")).flatten(1)
+    power = waves.index_select(1, chosen).square_().unflatten(1, (2, -1)).sum(1).mul_(emphasis)
+    mean_power = power.mean(1, keepdim=True).clamp_min((level * images.shape[1]) ** 2)
+    return power.div_(mean_power).sqrt_().mul_(_UNIT).round_().clamp_max_(255).to(torch.uint8)
 
 
 def copies_among(prints: Tensor, originals: Tensor) -> Tensor:
     """[n], true for copies and near-copies of the originals."""
     if len(originals) == 0:
         return torch.zeros(len(prints), dtype=torch.bool, device=prints.device)
-    reach = 2 * (1 - _COPY_CORRELATION) * prints.shape[1] * _UNIT**2
     # Blank frames have one fingerprint, whatever their colour.
-    blank = prints.float().sub_(128).square_().sum(1) <= prints.shape[1] * (_UNIT / 2) ** 2
-    return (distances_to_nearest(prints, originals) <= reach) & ~blank
+    blank = prints.float().square_().mean(1) < _UNIT**2 / 2
+    return (distances_to_nearest(prints, originals) <= prints.shape[1] * (_COPY_DISTANCE * _UNIT) ** 2) & ~blank
 
 
 def distances_to_nearest(points: Tensor, known: Tensor) -> Tensor:
@@ -44,7 +52,14 @@ def distances_to_nearest(points: Tensor, known: Tensor) -> Tensor:
 
 
 @cache
-def _averaging(size: int, device: torch.device) -> Tensor:
-    cells = min(size, _SIDE)
-    members = torch.arange(size)[:, None] * cells // size == torch.arange(cells)
-    return (members.float() / members.sum(0)).to(device)
+def _tables(height: int, width: int, device: torch.device) -> tuple[Tensor, ...]:
+    """A window that fades the edges; where the chosen real and imaginary parts are; and weights that even them out."""
+    rows, columns = (
+        ((torch.arange(n, dtype=torch.float32) + 0.5) * (math.pi / n)).sin().sqrt() for n in (height, width)
+    )
+    down = torch.fft.fftfreq(height, 1 / height, dtype=torch.float32)
+    radius = torch.hypot(down[:, None], torch.arange(width // 2 + 1, dtype=torch.float32)).flatten()
+    chosen = torch.nonzero(radius <= _HIGHEST_FREQUENCY + 1e-3)[:, 0]
+    emphasis = radius[chosen] ** 3
+    tables = rows[:, None] * columns, torch.cat([2 * chosen, 2 * chosen + 1]), emphasis / emphasis.mean().clamp_min(1)
+    return tuple(table.to(device) for table in tables)

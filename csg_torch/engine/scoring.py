@@ -19,6 +19,8 @@ from csg_torch.stats.sample import Sample
 from csg_torch.stats.two_sample import p_values
 
 _TEST_BYTES_PER_POINT = 6000
+# Fingerprints have so many dimensions that far fewer links arise than this allows. Features may have two.
+_CHANCE_LINKS_OF_IMAGES, _CHANCE_LINKS_OF_FEATURES = 0.2, 0.002
 
 
 class _Independent(NamedTuple):
@@ -106,7 +108,10 @@ def score_batch(
 
 
 def _independent(pool: Pool, sample: Sample, tile_bytes: int) -> _Independent:
-    kept, shared, massed = thin(sample.points(pool.fingerprints), sample.points(pool.features), sample, tile_bytes)
+    chance = _CHANCE_LINKS_OF_FEATURES if pool.fingerprints is pool.features else _CHANCE_LINKS_OF_IMAGES
+    kept, shared, massed = thin(
+        sample.points(pool.fingerprints), sample.points(pool.features), sample, chance, tile_bytes
+    )
     seen = pool.seen(sample) & ~massed
     masks = kept & ~seen, shared, ~kept & ~shared & ~seen, seen, massed
     counts = torch.stack([sample.tally(mask) for mask in masks], 1)
@@ -125,9 +130,11 @@ def _widths(sides: Sequence[Sides], most: int | None = None) -> tuple[int, int]:
 def _thinning_notes(counts: list[list[int]], deduplicate: bool) -> list[str]:
     _, shared, repeated, seen, massed = counts
     left_out = "left out" if deduplicate else "left out of the verdict"
-    notes = [f"{shared[1]} target images are also in the reference: one of each was used"] if shared[1] else []
+    found = [(shared[1], "target images with a copy or near-copy in the reference, one of each used")]
     for side, name in enumerate(("reference", "target")):
-        notes += [f"{repeated[side]} repeats in the {name} {left_out}"] * bool(repeated[side])
-        notes += [f"{seen[side]} {name} images {left_out} as copies of training images"] * bool(seen[side])
-        notes += [f"{massed[side]} {name} images are all alike"] * bool(massed[side])
-    return notes
+        found += [
+            (repeated[side], f"repeats in the {name}, {left_out}"),
+            (seen[side], f"{name} copies of training images, {left_out}"),
+            (massed[side], f"{name} images that are all alike"),
+        ]
+    return [f"{what}: {count}" for count, what in found if count]

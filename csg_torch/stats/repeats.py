@@ -15,8 +15,7 @@ from csg_torch.neighbors.search import nearest
 from csg_torch.stats.sample import Sample
 
 _FAR_RANK = 96  # Bursts of up to half as many frames are found.
-_CHANCE_LINKS = 0.05  # For each independent image
-_WIDEST_RATIO = 0.5
+_WIDEST_RATIO = 0.4  # Of the distance at that rank
 _MANY = 10
 _FOREIGN_RADIUS = 1.5
 
@@ -29,8 +28,9 @@ class Thinned(NamedTuple):
     massed: Tensor  # Repeats that are kept, because they are what their side looks like
 
 
-def thin(fingerprints: Tensor, features: Tensor, sample: Sample, tile_bytes: int) -> Thinned:
-    group = _groups(fingerprints, sample.lengths, tile_bytes)
+def thin(fingerprints: Tensor, features: Tensor, sample: Sample, chance: float, tile_bytes: int) -> Thinned:
+    """`chance` is the most links that an independent image may be expected to have."""
+    group = _groups(fingerprints, sample.lengths, chance, tile_bytes)
     sides, real = sample.sides, sample.real
     position = torch.arange(group.shape[1], device=group.device).expand_as(group)
     sizes = torch.stack(
@@ -50,7 +50,7 @@ def thin(fingerprints: Tensor, features: Tensor, sample: Sample, tile_bytes: int
     return Thinned((first.gather(1, group) == position) | massed, shared & ~massed, massed)
 
 
-def _groups(fingerprints: Tensor, lengths: Tensor, tile_bytes: int) -> Tensor:
+def _groups(fingerprints: Tensor, lengths: Tensor, chance: float, tile_bytes: int) -> Tensor:
     """[B,N]: the first point of each point's group."""
     distances, indices = nearest(on_grid(fingerprints, lengths), lengths, _FAR_RANK, tile_bytes)
     position = torch.arange(indices.shape[1], device=indices.device).expand(indices.shape[:2])
@@ -59,7 +59,7 @@ def _groups(fingerprints: Tensor, lengths: Tensor, tile_bytes: int) -> Tensor:
     # How distance grows with rank tells how near a neighbour can be by chance: very near, in few dimensions.
     growth = (far / near).masked_fill(position >= lengths[:, None], math.nan).nan_to_num(math.nan, math.nan)
     growth = growth.nanmedian(1, keepdim=True).values.nan_to_num(1.0)
-    ratio = (growth ** (_CHANCE_LINKS / (2 * half_rank[:, :1, 0].double())).log2()).clamp_max(_WIDEST_RATIO**2)
+    ratio = (growth ** (chance / (2 * half_rank[:, :1, 0].double())).log2()).clamp_max(_WIDEST_RATIO**2)
     reach = far * ratio
     linked = (distances <= torch.minimum(reach[..., None], take(reach, indices))) & distances.isfinite()
     group = torch.where(linked, indices, position[..., None]).amin(2).minimum(position)
