@@ -38,7 +38,7 @@ def backbone_model(name: str, form: Form, layer: str | None, input_size: int | N
         found = (_from_timm if name.startswith(TIMM_PREFIX) else _from_torchvision)(name, input_size)
     module = found.module.to(device, torch.float32).eval()
     digest = digest_of(module.state_dict().values())
-    module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    module.to(memory_format=torch.channels_last)
     stop = layer or found.head
     forward = module if stop is None else up_to_layer(name, module, stop, before=layer is None)
     mean, spread = (
