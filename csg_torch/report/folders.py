@@ -41,7 +41,7 @@ def save(
     replaces = overwrite and (Path(folder).expanduser() / next(iter(files))).is_file()
     path = write_results(folder, contents, overwrite)
     if replaces:
-        for name in {page, *(_figure_path(name, kind) for name in figures for kind in FIGURE_FORMATS)} - set(files):
+        for name in {page, *figure_paths(figures)} - set(files):
             if (path / name).is_file():
                 (path / name).unlink()
     return path
@@ -67,6 +67,10 @@ def require_format(path: Path, content: Any, name: str, version: int) -> None:
             f"{path} was written by a newer csg-torch, in format {content['format_version']}; "
             f"this one reads up to {version}. Upgrade it."
         )
+
+
+def figure_paths(names: Sequence[str]) -> list[str]:
+    return [_figure_path(name, kind) for name in names for kind in FIGURE_FORMATS]
 
 
 def _figure_path(name: str, kind: str) -> str:

@@ -23,7 +23,11 @@ if TYPE_CHECKING:
 
 FORMAT, FORMAT_VERSION = "csg-torch comparison", 1
 _RESULTS, _RECORDS, _PAGE = "results.json", "records.npz", "report.html"
-_FIGURES = ("heat_map", "severity", "spread", "classes", *(f"map_{at + 1}" for at in range(MOST_EXAMPLES)))
+_TABLES = ("results.csv", "summary.csv", "proportions.csv", "culprits.csv")
+_MAPS = tuple(f"map_{at + 1}" for at in range(MOST_EXAMPLES))
+_FIGURES = ("heat_map", "severity", "spread", "classes", "proportions", *_MAPS)
+SAVED_FILES = (_RESULTS, _RECORDS, *_TABLES, _PAGE, *folders.figure_paths(_FIGURES))
+"""Glob patterns, within the folder, of all that `Report.save` may write."""
 _SCORE_OF = itemgetter("target", "severity", "label", "csg")
 
 
