@@ -1,4 +1,4 @@
-"""Inner products in float64, of float64 or int8 points. Those of integers are exact."""
+"""Inner products of float64 or int8 points. Those of integers are exact."""
 
 import torch
 from torch import Tensor
@@ -10,15 +10,16 @@ _PIECE_BYTES = {"cpu": 4 << 20, "cuda": 256 << 20}
 
 
 def inner_products(a: Tensor, b: Tensor) -> Tensor:
-    """[B,Q,D], [B,N,D] -> [B,Q,N]."""
+    """[B,Q,D], [B,N,D] -> [B,Q,N], in float64 or int32."""
     if a.dtype == torch.float64:
         return a @ b.mT
-    products = a.new_empty(*a.shape[:2], b.shape[1], dtype=torch.float64)
     # Without VNNI, PyTorch's product of bytes is a plain loop.
     if a.device.type == "cpu" and torch.cpu._is_vnni_supported() and a.shape[2] <= _INT32_DIMENSIONS:
+        products = a.new_empty(*a.shape[:2], b.shape[1], dtype=torch.int32)
         for problem in range(len(a)):
-            products[problem] = torch._int_mm(a[problem], b[problem].T)
+            torch._int_mm(a[problem], b[problem].T, out=products[problem])
         return products
+    products = a.new_empty(*a.shape[:2], b.shape[1], dtype=torch.float64)
     a = a.double()
     for columns in slices(b.shape[1], 8 * len(b) * b.shape[2], _PIECE_BYTES[b.device.type]):
         products[..., columns] = a @ b[:, columns].double().mT
@@ -31,5 +32,6 @@ def squared_norms(x: Tensor) -> Tensor:
     norms = rows.new_empty(len(rows), dtype=torch.float64)
     wide = torch.int32 if x.dtype == torch.int8 and x.shape[2] <= _INT32_DIMENSIONS else torch.float64
     for part in slices(len(rows), 8 * x.shape[2], _PIECE_BYTES[x.device.type]):
-        norms[part] = rows[part].to(wide, copy=True).square_().sum(1, dtype=wide)
+        values = rows[part].to(wide, copy=True)
+        norms[part] = values.mul_(values).sum(1, dtype=wide)
     return norms.view(x.shape[:2])

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from csg_torch.runtime.lanes import LANES
 from csg_torch.tsne import kernels_numba as kernels
 from csg_torch.tsne.affinities import Graph
-from csg_torch.tsne.lanes import LANES
 from csg_torch.tsne.phase import FAR, Phase, learning_rates
 
 # Blocks depend on the size alone, so the sums are the same however many threads share them.

@@ -7,11 +7,12 @@ velocity and its gains. M is n rounded up to whole vectors, and the padding is F
 from typing import Any
 
 import numpy as np
-from numba import njit
 
-from csg_torch.tsne.lanes import (
+from csg_torch.runtime.lanes import (
     LANES,
     gather_pairs,
+    inlined,
+    kernel,
     load,
     load_doubled,
     multiply_add,
@@ -26,35 +27,33 @@ from csg_torch.tsne.phase import GAIN_FALL, GAIN_RISE, LEAST_GAIN
 PAIRS, PLANES, VELOCITY, GAINS = range(4)
 
 _f32 = np.float32
-_kernel = njit(nogil=True, cache=True, error_model="numpy")
-_inlined = njit(forceinline=True, error_model="numpy")
 _Array = np.ndarray
 _ONES_THEN_ZEROS = np.repeat(np.array([1, 0], _f32), LANES)
 
 
-@_inlined
+@inlined
 def _total(vector: Any) -> Any:
     even, odd = pair_sums(vector)
     return even + odd
 
 
-@_inlined
+@inlined
 def _push(row: Any, x: Any, y: Any, keep: Any, columns: Any) -> Any:
     """One point (x, y, its force) against 16 others; `columns` gathers their reaction and the sum of weights."""
     dx, dy = row[0] - x, row[1] - y
-    w = keep / multiply_add(dx, dx, multiply_add(dy, dy, splat(1)))
+    w = keep / multiply_add(dx, dx, multiply_add(dy, dy, splat(_f32(1))))
     ww = w * w
     row = row[0], row[1], multiply_add(ww, dx, row[2]), multiply_add(ww, dy, row[3])
     return row, (multiply_add(ww, dx, columns[0]), multiply_add(ww, dy, columns[1]), columns[2] + w)
 
 
-@_kernel
+@kernel
 def repel(state: _Array, begin: int, end: int, pushes: _Array) -> float:
     """Pairs (i, j < i) for rows begin..end: writes minus their repulsion to `pushes` and returns their share of Z."""
     planes = state[PLANES]
     m = len(planes) // 2
     pushes[:] = 0
-    zero, one = splat(0), splat(1)
+    zero, one = splat(_f32(0)), splat(_f32(1))
     weight_sum = 0.0
     # Four rows at a time fill the registers and share each load and store of the columns.
     for i in range(begin, end, 4):
@@ -90,7 +89,7 @@ def repel(state: _Array, begin: int, end: int, pushes: _Array) -> float:
     return 2 * weight_sum
 
 
-@_kernel
+@kernel
 def attract(
     state: _Array, begin: int, end: int, starts: _Array, columns: _Array, weights: _Array, pulls: _Array
 ) -> None:
@@ -99,15 +98,15 @@ def attract(
     m = len(pairs) // 2
     for i in range(begin, end):
         here = splat_pair(pairs[2 * i], pairs[2 * i + 1])
-        force = splat(0)
+        force = splat(_f32(0))
         for edge in range(starts[i], starts[i + 1], LANES // 2):
             offset = here - gather_pairs(pairs, columns, edge)
-            half = multiply_add(offset, offset, splat(0.5))
+            half = multiply_add(offset, offset, splat(_f32(0.5)))
             force = multiply_add(load_doubled(weights, edge) / (half + swap_pairs(half)), offset, force)
         pulls[i], pulls[m + i] = pair_sums(force)
 
 
-@_kernel
+@kernel
 def move(
     state: _Array, n: int, pushes: _Array, shares: _Array, pulls: _Array, rule: tuple[float, float, float]
 ) -> None:
@@ -132,7 +131,7 @@ def move(
         pairs[2 * i], pairs[2 * i + 1] = planes[i], planes[m + i]
 
 
-@_kernel
+@kernel
 def run_steps(
     state: _Array,
     blocks: _Array,

@@ -1,11 +1,13 @@
 """From points to a finished layout."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
 from csg_torch.errors import InputError
 from csg_torch.neighbors.points import on_grid, within
-from csg_torch.neighbors.search import nearest
+from csg_torch.neighbors.search import Neighbors, nearest
 from csg_torch.tsne.affinities import NEIGHBOR_COUNT, affinities
 from csg_torch.tsne.phase import Descent, Phase
 from csg_torch.tsne.start import pca_start
@@ -27,11 +29,13 @@ def bytes_per_point(dimensions: int) -> int:
     return 90 * NEIGHBOR_COUNT + 24 * dimensions
 
 
-def lay_out(x: Tensor, lengths: Tensor, seed: int, tile_bytes: int) -> Tensor:
+def lay_out(
+    x: Tensor, lengths: Tensor, seed: int, tile_bytes: int, search: Callable[..., Neighbors] = nearest
+) -> Tensor:
     """[B,N,D] -> [B,N,2] float32, with zeros as padding."""
     x = on_grid(x, lengths)
     y = pca_start(x, lengths, seed)
-    graph = affinities(nearest(x, lengths, NEIGHBOR_COUNT, tile_bytes), lengths, tile_bytes)
+    graph = affinities(search(x, lengths, NEIGHBOR_COUNT, tile_bytes), lengths, tile_bytes)
     descend = descent_for(x.device)
     for phase in PHASES:
         y = descend(y, graph, lengths, phase)
