@@ -9,97 +9,161 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from csg_torch.report import wording
+from csg_torch.report.text import printable, shortened
+from csg_torch.report.wording import Record
+
 if TYPE_CHECKING:
     from csg_torch.report.complexity_result import Complexity
     from csg_torch.report.results import Report
 
-_MOST_ROWS = 20
-_MOST_NOTES = 12
-_RIGHT_ALIGNED = {"Severity", "Images", "CSG", "p", "Similarity", "Shifted classes"}
-
-
-def printable(value: object) -> str:
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(value))
+_MOST_ROWS = 24
+_MOST_NOTES = 8
+_MOST_SEVERITIES = 6
+_LONGEST_NAME = 22  # With the other columns, this fills 80.
+_RIGHT_ALIGNED = {"Severity", "Images", "CSG", "p", "Similarity", "Classes"}
+_SCORE_HEADINGS = ("CSG", "95% interval", "p", "Shifted")
 
 
 def show_report(report: "Report") -> None:
-    from csg_torch.report.wording import headline, target_name
-
-    content = report.to_dict()
-    summaries = content["summary"]
+    """The answer comes last, where it stays in view."""
+    summaries = report.summary_records
+    levels = sorted({summary["severity"] for summary in summaries} - {None})
     if len(summaries) == 1:
-        rows = content["rows"]
-        if len(rows) > _MOST_ROWS:
-            _say(f"The {_MOST_ROWS} most shifted of {len(rows):,} classes:")
-            rows = sorted(rows, key=lambda row: 2 if row["csg"] is None else row["csg"])[:_MOST_ROWS]
-        cells = ((r["label"], f"{r['n_reference']} / {r['n_target']}", *_score_cells(r), r["note"]) for r in rows)
-        _table(("Class", "Images", "CSG", "95% interval", "p", "Shifted", "Note"), cells)
+        _show_classes(report.row_records)
+    elif len(summaries) > _MOST_ROWS and 1 < len(levels) <= _MOST_SEVERITIES:
+        _show_suite(summaries, levels)
     else:
-        totals = (
-            (s["target"], s["severity"], *_score_cells(s), f"{s['classes_shifted']} / {s['classes']}")
-            for s in summaries
-        )
-        _table(("Target", "Severity", "CSG", "95% interval", "p", "Shifted", "Shifted classes"), totals)
-    notes: dict[str, list[str]] = {note: ["the reference"] for note in report.run.reference_notes}
-    for summary in summaries:
-        if note := summary["error"] or summary["note"]:
-            notes.setdefault(note, []).append(target_name(summary["target"], summary["severity"]))
-    for note, names in list(notes.items())[:_MOST_NOTES]:
-        _say(f"{names[0]}{f' and {len(names) - 1} more' if len(names) > 1 else ''}: {note}")
-    if len(notes) > _MOST_NOTES:
-        _say(f"{len(notes) - _MOST_NOTES} more notes are in the saved results.")
-    _say(headline(report), style="bold")
-    _say("Low CSG means a large shift: 1 is none, 0 is disjoint.")
-    _say(f"Preset {report.settings['preset']}, on {report.run.device}.")
+        _show_targets(summaries)
+    _show_notes(wording.failures(report))
+    _show_notes(wording.notes(report))
+    _show_answer(wording.answer(report))
+    say("Low CSG means a large shift: 1 is none, 0 is disjoint.")
+    say(f"Preset {report.settings['preset']}, on {report.run.device}.")
 
 
 def show_complexity(result: "Complexity") -> None:
-    pairs = result.confused_pairs().itertuples(index=False)
-    _table(("Most confused", "With", "Similarity"), ((first, second, f"{w:.3f}") for first, second, w in pairs))
-    for note in result.run.reference_notes[:_MOST_NOTES]:
-        _say(note)
-    _say(f"CSG {result.csg:.3f}, for {len(result.classes):,} classes of {result.counts.sum():,} images in all.", "bold")
-    _say(f"0 means that the classes are disjoint. Preset {result.run.settings['preset']}, on {result.run.device}.")
+    pairs = result.confused_pairs().to_numpy(object)
+    show_table(("Most confused", "With", "Similarity"), ((_name(a), _name(b), f"{w:.3f}") for a, b, w in pairs))
+    _show_notes([("The set", note) for note in result.run.reference_notes])
+    _show_answer(wording.complexity_answer(result))
+    say("CSG is 0 when the classes are disjoint, and grows with their overlap.")
+    say(f"Preset {result.run.settings['preset']}, on {result.run.device}.")
 
 
 def show_machine(machine: dict[str, Any]) -> None:
-    _say(", ".join(f"{name} {version}" for name, version in machine["versions"].items()))
-    _table(("Device", "Name"), machine["devices"].items())
-    _say(f"auto is {machine['default_device']}; the CPU uses {machine['threads']} threads.")
+    say(", ".join(f"{name} {version}" for name, version in machine["versions"].items()))
+    show_table(("Device", "Name"), machine["devices"].items())
+    say(f"auto is {machine['default_device']}; the CPU uses {machine['threads']} threads.")
     cells = (
         (b["name"], "yes" if b["available"] else f"no: {b['reason']}", b["has_run_on"]) for b in machine["back_ends"]
     )
-    _table(("Back end", "Available", "Has run on"), cells)
+    show_table(("Back end", "Available", "Has run on"), cells)
 
 
 def show_saved(path: Path) -> None:
-    Console(stderr=True).print(Text(f"Saved to {printable(path)}"), soft_wrap=True)
+    console = Console(stderr=True)
+    console.print(_text(f"Saved to {path}", console), soft_wrap=True)
 
 
-def _score_cells(record: dict[str, Any]) -> tuple[str, str, str, str]:
-    verdict = {True: "yes", False: "no", None: "–"}[record["shifted"]]
+def say(text: str, style: str = "") -> None:
+    """A terminal gets it broken between words, and a pipe as one line."""
+    console = Console()
+    console.print(_text(text, console, style), soft_wrap=not console.is_terminal)
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Empty columns are left out."""
+    console = Console() if Console().is_terminal else Console(width=200)
+    texts = [[_text("" if cell is None else cell, console) for cell in row] for row in rows]
+    shown = [at for at in range(len(headings)) if any(row[at] for row in texts)]
+    columns = (
+        Column(
+            _text(headings[at], console), justify="right" if headings[at] in _RIGHT_ALIGNED else "left", overflow="fold"
+        )
+        for at in shown
+    )
+    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for row in texts:
+        table.add_row(*(row[at] for at in shown))
+    console.print(table)
+
+
+def _show_classes(rows: Sequence[Record]) -> None:
+    shown = _most_shifted(rows, "classes")
+    cells = ((_name(r["label"]), f"{r['n_reference']} / {r['n_target']}", *_score_cells(r)) for r in shown)
+    show_table(("Class", "Images", *_SCORE_HEADINGS), cells)
+    _show_notes([(f"Class {whom}", note) for whom, note in wording.class_notes(rows)])
+
+
+def _show_targets(summaries: Sequence[Record]) -> None:
+    cells = (
+        (_name(s["target"], s["severity"]), *_score_cells(s), f"{s['classes_shifted']} / {s['classes']}")
+        for s in _most_shifted(summaries, "targets")
+    )
+    show_table(("Target", *_SCORE_HEADINGS, "Classes"), cells)
+
+
+def _show_suite(summaries: Sequence[Record], levels: list[int]) -> None:
+    """A line for each target, and a column for each severity."""
+    by_name: dict[str, dict[int | None, Record]] = {}
+    for summary in summaries:
+        by_name.setdefault(summary["target"], {})[summary["severity"]] = summary
+    lines = []
+    for name, found in by_name.items():
+        scores = [summary["csg"] for summary in found.values() if summary["csg"] is not None]
+        cells = [_starred(found[level]) if level in found else "" for level in (None, *levels)]
+        lines.append({"csg": sum(scores) / len(scores) if scores else None, "cells": [_name(name), *cells]})
+    shown = _most_shifted(sorted(lines, key=_lowest_first), "targets")
+    say("Mean CSG by severity. * has shifted, and ? has no verdict.")
+    show_table(("Target", "None", *map(str, levels)), (line["cells"] for line in shown))
+
+
+def _most_shifted(records: Sequence[Record], what: str) -> Sequence[Record]:
+    if len(records) <= _MOST_ROWS:
+        return records
+    say(f"The {_MOST_ROWS} most shifted of {len(records):,} {what}:")
+    return sorted(records, key=_lowest_first)[:_MOST_ROWS]
+
+
+def _lowest_first(record: Record) -> float:
+    return 2 if record["csg"] is None else record["csg"]
+
+
+def _starred(summary: Record) -> str:
+    if summary["csg"] is None:
+        return "failed" if summary["error"] else "-"
+    return f"{summary['csg']:.3f}" + {True: "*", False: "", None: "?"}[summary["shifted"]]
+
+
+def _score_cells(record: Record) -> tuple[str, str, str, str]:
+    verdict = {True: "yes", False: "no", None: "failed" if record.get("error") else "-"}[record["shifted"]]
     return (
-        "–" if record["csg"] is None else f"{record['csg']:.3f}",
-        "" if record["csg_low"] is None else f"{record['csg_low']:.2f} – {record['csg_high']:.2f}",
+        "-" if record["csg"] is None else f"{record['csg']:.3f}",
+        "" if record["csg_low"] is None else f"{record['csg_low']:.2f} to {record['csg_high']:.2f}",
         "" if record["p_value"] is None else f"{record['p_value']:.2g}",
         f"{verdict}, {record['shift_in']}" if record["shift_in"] else verdict,
     )
 
 
-def _say(text: str, style: str = "") -> None:
-    Console().print(Text(printable(text), style), soft_wrap=True)
+def _name(name: object, severity: int | None = None) -> str:
+    suffix = "" if severity is None else f" {severity}"
+    return shortened(name, _LONGEST_NAME - len(suffix)) + suffix
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Empty columns are left out."""
-    texts = [["" if cell is None else printable(cell) for cell in row] for row in rows]
-    shown = [at for at in range(len(headings)) if any(row[at] for row in texts)]
-    columns = (
-        Column(headings[at], justify="right" if headings[at] in _RIGHT_ALIGNED else "left", overflow="fold")
-        for at in shown
-    )
-    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for row in texts:
-        table.add_row(*(Text(row[at]) for at in shown))
-    console = Console()
-    console.print(table) if console.is_terminal else Console(width=200).print(table)
+def _show_notes(notes: Sequence[tuple[str, str]]) -> None:
+    for whom, note in notes[:_MOST_NOTES]:
+        say(f"{whom}: {note}")
+    if len(notes) > _MOST_NOTES:
+        say(f"{len(notes) - _MOST_NOTES:,} more like these are in --out and --json.")
+
+
+def _show_answer(answer: wording.Answer) -> None:
+    say("")
+    say(answer.title, "bold")
+    for line in filter(None, [" ".join(answer.details), *answer.cautions]):
+        say(line)
+
+
+def _text(value: object, console: Console, style: str = "") -> Text:
+    return Text(printable(value).encode(console.encoding, "backslashreplace").decode(console.encoding), style)

@@ -12,6 +12,7 @@ from csg_torch.report.thumbnails import Thumbnails
 MOST_EXAMPLES = 6
 _UNFLAGGED_EXAMPLES = 2
 _IMAGES_A_SIDE = 8
+_POINTS_A_SIDE = 1000
 
 
 class Shown(NamedTuple):
@@ -25,6 +26,14 @@ class Example(NamedTuple):
     images: Images
     culprits: list[Shown]  # Of the target, furthest from the reference first
     typical: list[Shown]  # Of the reference, in the random order of their draw
+
+
+class MapPoints(NamedTuple):
+    """Each is [n,2], within the unit square."""
+
+    reference: np.ndarray
+    target: np.ndarray
+    culprits: np.ndarray  # Those that have a place: with `score_all`, some were not in the scored sample.
 
 
 def choose_examples(
@@ -56,6 +65,21 @@ def choose_examples(
         typical = drawn[np.isin(images.indices[drawn], list(ours))]
         examples.append(Example(record, images, _shown(ranked, furthest, theirs), _shown(images, typical, ours)))
     return examples
+
+
+def map_points(example: Example) -> MapPoints:
+    images = example.images
+    assert images.layout is not None
+    points = in_unit_square(images.layout)
+    shown = images.is_target & np.isin(images.indices, [culprit.position for culprit in example.culprits])
+    sides = (points[images.is_target == side][:_POINTS_A_SIDE] for side in (False, True))
+    return MapPoints(next(sides), next(sides), points[shown])
+
+
+def in_unit_square(layout: np.ndarray) -> np.ndarray:
+    """Centred, and scaled alike in both directions."""
+    low, high = layout.min(0), layout.max(0)
+    return (layout - (low + high) / 2) / ((high - low).max() or 1) + 0.5
 
 
 def _shown(images: Images, chosen: np.ndarray, pictures: dict[int, np.ndarray]) -> list[Shown]:

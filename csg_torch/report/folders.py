@@ -1,13 +1,17 @@
 """A folder of results: what is written, what is cleared away, and what is said when it cannot be read."""
 
+import json
 import os
 import zipfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import fields
+from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from csg_torch.errors import InputError
+from csg_torch.records import Run
 from csg_torch.runtime.files import write_results
 
 if TYPE_CHECKING:
@@ -22,12 +26,13 @@ def figure_files(figures: Mapping[str, "Figure"], kind: str) -> dict[str, bytes]
     return {name: rendered(figure, kind) for name, figure in figures.items()}
 
 
-def page_files(
-    name: str, page: Callable[[dict[str, bytes]], str], figures: Mapping[str, "Figure"], kind: str
-) -> dict[str, str | bytes]:
-    """Each figure is drawn once, for both its file and the page."""
-    drawn = figure_files(figures, kind)
-    return {name: page(drawn), **{_figure_path(figure, kind): content for figure, content in drawn.items()}}
+def in_folder(drawn: Mapping[str, bytes], kind: str) -> dict[str, bytes]:
+    """Drawn figures, by their paths in a folder of results."""
+    return {_figure_path(name, kind): content for name, content in drawn.items()}
+
+
+def schema(name: str) -> dict[str, Any]:
+    return json.loads(resources.files(__package__).joinpath(f"schemas/{name}.schema.json").read_bytes())
 
 
 def save(
@@ -57,6 +62,13 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path} cannot be read: {error.strerror}. Give the folder of a saved report.") from error
     except (ValueError, LookupError, TypeError, AttributeError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is damaged ({type(error).__name__}: {error}).") from error
+
+
+def read_results(path: Path, name: str, version: int) -> tuple[dict[str, Any], Run]:
+    with reading(path):
+        content = json.loads(path.read_bytes())
+        require_format(path, content, name, version)
+        return content, Run(**{field.name: content[field.name] for field in fields(Run)})
 
 
 def require_format(path: Path, content: Any, name: str, version: int) -> None:

@@ -3,8 +3,8 @@
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, fields
-from functools import cached_property, partial
+from dataclasses import asdict
+from functools import cached_property
 from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -38,9 +38,9 @@ class Report:
         self.run, self.results, self.thumbnails = run, list(results), thumbnails
         alpha = run.settings["alpha"]
         rows = [verdicts.row_records(result, alpha) for result in results]
-        self._rows = [row for of_target in rows for row in of_target]
-        self._summaries = [verdicts.summary_record(*pair, alpha) for pair in zip(results, rows, strict=True)]
-        self.shifted = verdicts.run_verdict(self._summaries, alpha)
+        self.row_records = [row for of_target in rows for row in of_target]
+        self.summary_records = [verdicts.summary_record(*pair, alpha) for pair in zip(results, rows, strict=True)]
+        self.shifted = verdicts.run_verdict(self.summary_records, alpha)
         """Whether anything has shifted. None if no shift was found but some target has no verdict."""
 
     @property
@@ -50,12 +50,12 @@ class Report:
     @cached_property
     def table(self) -> pd.DataFrame:
         """One row for each target, severity and class."""
-        return tables.frame(self._rows, tables.ROW_COLUMNS).assign(preset=self.settings["preset"])
+        return tables.frame(self.row_records, tables.ROW_COLUMNS).assign(preset=self.settings["preset"])
 
     @cached_property
     def summary(self) -> pd.DataFrame:
         """One row for each target and severity."""
-        return tables.frame(self._summaries, tables.SUMMARY_COLUMNS).assign(preset=self.settings["preset"])
+        return tables.frame(self.summary_records, tables.SUMMARY_COLUMNS).assign(preset=self.settings["preset"])
 
     @cached_property
     def proportions(self) -> pd.DataFrame:
@@ -73,14 +73,19 @@ class Report:
             "format_version": FORMAT_VERSION,
             **asdict(self.run),
             "shifted": self.shifted,
-            "summary": list(map(dict, self._summaries)),
-            "rows": list(map(dict, self._rows)),
+            "summary": list(map(dict, self.summary_records)),
+            "rows": list(map(dict, self.row_records)),
         }
+
+    @staticmethod
+    def json_schema() -> dict[str, Any]:
+        """The JSON Schema of `to_dict`, results.json and `csg compare --json`."""
+        return folders.schema("results")
 
     @cached_property
     def examples(self) -> list[Example]:
         """The few most shifted rows, with their thumbnails."""
-        return choose_examples(self.results, self._rows, self.thumbnails)
+        return choose_examples(self.results, self.row_records, self.thumbnails)
 
     def figures(self) -> dict[str, "Figure"]:
         """New matplotlib figures, by name: those of the page that these results have the data for."""
@@ -92,7 +97,7 @@ class Report:
         """The page, as one file that needs no other."""
         from csg_torch.report.page import report_page
 
-        return report_page(self, folders.figure_files(self.figures(), "svg"))
+        return report_page(self)
 
     def save(
         self, folder: str | os.PathLike[str], *, overwrite: bool = False, page: bool = True, figure_format: str = "svg"
@@ -107,22 +112,23 @@ class Report:
             "proportions.csv": tables.csv_text(self.proportions),
             "culprits.csv": tables.csv_text(self.culprits(top=None if self.settings["score_all"] else 10)),
         }
+        if page:
+            drawn = folders.figure_files(self.figures(), figure_format)
+            files |= {_PAGE: self.to_html(), **folders.in_folder(drawn, figure_format)}
         return folders.save(folder, files, overwrite, _PAGE, _FIGURES)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:
         """The report that `save` wrote there."""
         path = Path(folder).expanduser()
+        content, run = folders.read_results(path / _RESULTS, FORMAT, FORMAT_VERSION)
         with folders.reading(path / _RESULTS):
-            content = json.loads((path / _RESULTS).read_bytes())
-            folders.require_format(path / _RESULTS, content, FORMAT, FORMAT_VERSION)
-            run = Run(**{field.name: content[field.name] for field in fields(Run)})
             scores = list(map(_SCORE_OF, content["rows"]))
         with folders.reading(path / _RECORDS):
             results, thumbnails = storage.report_from_bytes((path / _RECORDS).read_bytes())
         with folders.reading(path / _RESULTS):
             report = cls(run, results, thumbnails)
-        if scores != list(map(_SCORE_OF, report._rows)):
+        if scores != list(map(_SCORE_OF, report.row_records)):
             raise InputError(f"{path / _RESULTS} and {_RECORDS} hold different results. Was one edited or replaced?")
         return report
 

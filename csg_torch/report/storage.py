@@ -6,14 +6,25 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from csg_torch.records import Images, Proportions, Row, TargetResult
 from csg_torch.report.examples import Example
+from csg_torch.report.tables import coded
 from csg_torch.report.thumbnails import TargetKey, Thumbnails
 
 _ARRAYS = ("is_target", "indices", "scores", "names", "layout")
 _PICTURE, _REFERENCE = "picture", -1  # A thumbnail is "picture_<position of its target, or -1>_<index>".
+
+
+def arrays_to_bytes(arrays: dict[str, Any]) -> bytes:
+    buffer = io.BytesIO()
+    np.savez(buffer, **arrays)
+    return buffer.getvalue()
+
+
+def arrays_from_bytes(content: bytes) -> dict[str, np.ndarray]:
+    with np.lib.npyio.NpzFile(io.BytesIO(content), allow_pickle=False) as archive:
+        return dict(archive)
 
 
 def results_to_bytes(results: Sequence[TargetResult]) -> bytes:
@@ -32,14 +43,11 @@ def report_to_bytes(results: Sequence[TargetResult], examples: Sequence[Example]
         target = positions[example.record["target"], example.record["severity"]]
         for owner, images in ((target, example.culprits), (_REFERENCE, example.typical)):
             arrays |= {f"{_PICTURE}_{owner}_{i.position}": i.picture for i in images if i.picture is not None}
-    buffer = io.BytesIO()
-    np.savez(buffer, **arrays)
-    return buffer.getvalue()
+    return arrays_to_bytes(arrays)
 
 
 def report_from_bytes(content: bytes) -> tuple[list[TargetResult], Thumbnails]:
-    with np.lib.npyio.NpzFile(io.BytesIO(content), allow_pickle=False) as archive:
-        arrays = dict(archive)
+    arrays = arrays_from_bytes(content)
     results = _results(arrays)
     pictures: dict[int, dict[int, np.ndarray]] = {}
     for name in arrays:
@@ -65,8 +73,8 @@ def _result_arrays(results: Sequence[TargetResult]) -> dict[str, Any]:
     arrays = {"json": _encoded(json.dumps(list(results), default=plain))}
     arrays |= {name: np.concatenate(parts[name]) for name in _ARRAYS if parts[name]}
     if "names" in arrays:  # A suite has the same file names in every target.
-        codes, names = pd.factorize(pd.Series(arrays["names"], dtype=object))
-        arrays |= {"names": codes.astype(np.int32), "distinct_names": _encoded(json.dumps(names.tolist()))}
+        codes, names = coded(arrays["names"].astype(object))
+        arrays |= {"names": codes.astype(np.int32), "distinct_names": _encoded(json.dumps(names))}
     return arrays
 
 

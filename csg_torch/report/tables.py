@@ -57,6 +57,16 @@ def label_column(labels: list[int | str]) -> pd.Series:
     return pd.Series(labels, dtype=object if any(isinstance(label, str) for label in labels) else None)
 
 
+def coded(values: pd.Series | np.ndarray) -> tuple[np.ndarray, list[Any]]:
+    """Each value's position among the distinct ones, or -1 for a missing one, and those in order of appearance."""
+    if values.dtype.kind != "O" or isinstance(values.dtype, pd.CategoricalDtype):
+        codes, distinct = pd.factorize(values)
+        return codes, distinct.tolist()
+    # Given nothing but strings, pandas compares C strings, and confuses names that hold NUL or are not UTF-8.
+    codes, distinct = pd.factorize(np.append(np.asarray(values, object), np.array([None])))
+    return codes[:-1], distinct.tolist()
+
+
 def proportions_table(results: Sequence[TargetResult]) -> pd.DataFrame:
     records = [
         dict(zip(_PROPORTION_COLUMNS, (result.target, result.severity, *shares, mix.estimated), strict=True))
@@ -96,11 +106,11 @@ def csv_text(table: pd.DataFrame) -> str:
 
 def _cells(column: pd.Series) -> list[str]:
     """Each distinct value is formatted once, which makes this several times as fast as `to_csv`."""
-    codes, values = pd.factorize(column)
+    codes, values = coded(column)
     if column.dtype == np.float32:
-        texts = [f"{value:.7g}" for value in values.tolist()]
+        texts = [f"{value:.7g}" for value in values]
     else:
-        texts = list(map(_cell if column.dtype.kind == "O" else str, values.tolist()))
+        texts = list(map(_cell if column.dtype.kind == "O" else str, values))
     return np.array([*texts, ""], dtype=object)[codes].tolist()
 
 

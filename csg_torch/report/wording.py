@@ -1,53 +1,154 @@
-"""The answer in plain words."""
+"""The answer in plain words, for the page and the terminal."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from csg_torch.report.text import shortened
 
 if TYPE_CHECKING:
+    from csg_torch.report.complexity_result import Complexity
     from csg_torch.report.results import Report
 
+Record = dict[str, Any]
+
+SIZES = ((0.4, "very large"), (0.7, "large"), (0.9, "moderate"), (1.0, "slight"))  # Each up to that CSG
 _MOST_NAMED = 3
+_LONGEST_NAME = 60
+_MOST_UNCHECKED = 0.1
+_PLACES = {
+    "texture": "It shows in texture, as noise, blur and compression do.",
+    "content": "It shows in content, as a change of subject, pose or lighting does.",
+    "both": "It shows in both content and texture.",
+}
+_CSG = itemgetter("csg")
+
+
+class Answer(NamedTuple):
+    title: str
+    details: list[str]
+    cautions: list[str]  # What the title does not cover
 
 
 def target_name(target: str, severity: int | None) -> str:
     return target if severity is None else f"{target} at severity {severity}"
 
 
+def size_of(csg: float) -> str:
+    """By the score as it is printed."""
+    return next((word for limit, word in SIZES if round(csg, 2) < limit), SIZES[-1][1])
+
+
+def listed(names: Sequence[object], most: int = _MOST_NAMED) -> str:
+    """Such as "a, b, c and 4 more"."""
+    parts = [shortened(name, 2 * _LONGEST_NAME) for name in names[:most]]
+    parts += [f"{len(names) - most:,} more"] if len(names) > most else []
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
 def headline(report: "Report") -> str:
-    content = report.to_dict()
-    summaries = content["summary"]
-    flagged = sorted((summary for summary in summaries if summary["shifted"]), key=lambda summary: summary["csg"])
-    scored = [summary for summary in summaries if summary["csg"] is not None]
+    found = answer(report)
+    return " ".join([found.title, *found.details])
+
+
+def answer(report: "Report") -> Answer:
+    scored = sorted((summary for summary in report.summary_records if summary["csg"] is not None), key=_CSG)
     if not scored:
-        return "Nothing could be scored."
-    if not report.shifted:
-        lowest = min(scored, key=lambda summary: summary["csg"])
-        text = f"mean CSG is {lowest['csg']:.2f}"
-        text = (
-            f"The {text}."
-            if len(summaries) == 1
-            else f"The lowest {text}, in {target_name(lowest['target'], lowest['severity'])}."
-        )
-        if missing := sum(summary["shifted"] is None for summary in summaries):
-            return f"There is no verdict for {missing} of {len(summaries)} targets. {text}"
-        chance = (
-            f" {len(flagged)} of {len(summaries)} targets are flagged, as could happen by chance." if flagged else ""
-        )
-        return f"No shift was found. {text}{chance}"
+        return Answer("Nothing could be scored.", [], _cautions(report))
+    return Answer(*(_shift if report.shifted else _no_shift)(report, scored), _cautions(report))
+
+
+def complexity_answer(result: "Complexity") -> Answer:
+    pairs = [pair for pair in result.confused_pairs(_MOST_NAMED).to_numpy().tolist() if pair[2] > 0]
+    size = f"CSG is {result.csg:.3f}, for {len(result.classes):,} classes of {result.counts.sum():,} images in all."
+    if not pairs:
+        return Answer("No two classes overlap.", [size], [])
+    names = [" and ".join(shortened(name, _LONGEST_NAME) for name in pair[:2]) for pair in pairs]
+    others = "; ".join(f"{name} ({pair[2]:.2f})" for name, pair in zip(names[1:], pairs[1:], strict=True))
+    alike = f"Their similarity is {pairs[0][2]:.2f}, where 0 is disjoint and 1 is the same."
+    return Answer(f"Classes {names[0]} overlap most.", [alike + (f" Next are {others}." if others else ""), size], [])
+
+
+def notes(report: "Report") -> list[tuple[str, str]]:
+    """Whom each is about, and its text. Targets with the same note share one."""
+    shared = _grouped((_name(summary), summary["note"]) for summary in report.summary_records)
+    return [("The reference", note) for note in report.run.reference_notes] + shared
+
+
+def failures(report: "Report") -> list[tuple[str, str]]:
+    return _grouped((_name(summary), summary["error"]) for summary in report.summary_records)
+
+
+def class_notes(rows: Iterable[Record]) -> list[tuple[str, str]]:
+    return _grouped((row["label"], row["note"]) for row in rows)
+
+
+def _grouped(pairs: Iterable[tuple[object, str | None]]) -> list[tuple[str, str]]:
+    names: dict[str, list[object]] = {}
+    for name, text in pairs:
+        if text:
+            names.setdefault(text, []).append(name)
+    return [(listed(whom), text) for text, whom in names.items()]
+
+
+def _shift(report: "Report", scored: list[Record]) -> tuple[str, list[str]]:
+    flagged, count = [summary for summary in scored if summary["shifted"]], len(report.summary_records)
     worst = flagged[0]
-    rows = [
-        r
-        for r in content["rows"]
-        if r["shifted"] and (r["target"], r["severity"]) == (worst["target"], worst["severity"])
-    ]
-    names = ", ".join(
-        f"{row['label']} ({row['csg']:.2f})" for row in sorted(rows, key=lambda row: row["csg"])[:_MOST_NAMED]
-    )
-    name = target_name(worst["target"], worst["severity"])
-    opening = (
-        f"{name} has shifted"
-        if len(summaries) == 1
-        else f"{len(flagged)} of {len(summaries)} targets have shifted, {name} the most"
-    )
-    place = {None: "", "both": ", in content and texture"}.get(worst["shift_in"], f", in {worst['shift_in']}")
-    classes = f" Classes flagged: {len(rows)} of {worst['classes']}, led by {names}." if worst["classes"] > 1 else ""
-    return f"{opening}{place}: its mean CSG is {worst['csg']:.2f}.{classes}"
+    key = worst["target"], worst["severity"]
+    rows = sorted((r for r in report.row_records if r["shifted"] and (r["target"], r["severity"]) == key), key=_CSG)
+    if worst["classes"] == 1:
+        details = [f"The shift is {size_of(worst['csg'])}: its CSG is {worst['csg']:.2f}."]
+    else:
+        leaders = listed([f"{shortened(row['label'], _LONGEST_NAME)} ({row['csg']:.2f})" for row in rows[:_MOST_NAMED]])
+        details = [
+            f"The shift is in {len(rows):,} of {worst['classes']:,} classes, and is {size_of(rows[0]['csg'])} in the "
+            f"worst. {'CSG is lowest in' if len(rows) > 1 else 'That is'} {leaders}, "
+            f"and the mean of all is {worst['csg']:.2f}."
+        ]
+    details += [_PLACES[worst["shift_in"]]] if worst["shift_in"] in _PLACES else []
+    if count == 1:
+        return f"{_name(worst)} has shifted.", details
+    if steady := [_name(summary) for summary in reversed(scored) if summary["shifted"] is False]:
+        details.append(f"No shift was found in {listed(steady)}.")
+    if len(flagged) == 1:
+        return f"1 of {count:,} targets has shifted: {_name(worst)}.", details
+    return f"{len(flagged):,} of {count:,} targets have shifted, {_name(worst)} the most.", details
+
+
+def _no_shift(report: "Report", scored: list[Record]) -> tuple[str, list[str]]:
+    summaries, lowest = report.summary_records, scored[0]
+    score = f"{'mean ' if lowest['classes'] > 1 else ''}CSG is {lowest['csg']:.2f}"
+    details = [f"The {score}." if len(summaries) == 1 else f"The lowest {score}, in {_name(lowest)}."]
+    if flagged := [_name(summary) for summary in scored if summary["shifted"]]:
+        details.append(f"Flagged, as could happen by chance among {len(summaries):,} targets: {listed(flagged)}.")
+    missing = sum(summary["shifted"] is None for summary in summaries)
+    if not missing:
+        return "No shift was found.", details
+    whom = _name(lowest) if len(summaries) == 1 else f"{missing:,} of {len(summaries):,} targets"
+    return f"There is no verdict for {whom}.", details
+
+
+def _cautions(report: "Report") -> list[str]:
+    summaries = report.summary_records
+    kinds = {
+        "Failed, and so not checked: {}.": lambda s: s["error"],
+        "Over a tenth of the images could not be read or scored in {}.": (
+            lambda s: not s["error"] and s["unchecked_share"] > _MOST_UNCHECKED
+        ),
+        "Scored, but with no verdict: {}.": lambda s: report.shifted and s["classes"] and s["shifted"] is None,
+        "Class proportions differ from the reference's in {}.": lambda s: s["proportions_changed"],
+    }
+    found = {text: [_name(summary) for summary in summaries if applies(summary)] for text, applies in kinds.items()}
+    cautions = [text.format(listed(names)) for text, names in found.items() if names]
+    if unscored := list(dict.fromkeys(row["label"] for row in report.row_records if row["csg"] is None)):
+        where = " in one target or more" if len(summaries) > 1 else ""
+        cautions.append(f"{counted(len(unscored), 'class')} could not be scored{where}: {listed(unscored)}.")
+    return cautions
+
+
+def _name(summary: Record) -> str:
+    return target_name(shortened(summary["target"], _LONGEST_NAME), summary["severity"])
