@@ -8,6 +8,7 @@ from csg_torch.errors import Cancelled, InputError
 if TYPE_CHECKING:
     from csg_torch import functional
     from csg_torch.detector import Detector, compare
+    from csg_torch.estimator import CumulativeGradientEstimator
     from csg_torch.one_set import complexity, corrupt
     from csg_torch.report.complexity_result import Complexity
     from csg_torch.report.results import Report
@@ -17,6 +18,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Cancelled",
     "Complexity",
+    "CumulativeGradientEstimator",
     "Detector",
     "InputError",
     "Progress",
@@ -30,6 +32,7 @@ __all__ = [
 # Imported on first use, so that `import csg_torch` and `csg --help` do not wait for torch or pandas.
 _HOMES = {
     "Complexity": "report.complexity_result",
+    "CumulativeGradientEstimator": "estimator",
     "Detector": "detector",
     "Progress": "runtime.progress",
     "Report": "report.results",

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from csg_torch.errors import InputError, require_choice
+from csg_torch.extras import require_back_ends
 
 DEFAULT_K = 20
 LEAST_IMAGES = 10  # On each side, for a class to be scored
@@ -24,8 +25,8 @@ BUILT_IN_EMBEDDINGS = ("autoencoder", "pixels")
 TIMM_PREFIX = "timm/"
 EXPORT_SUFFIX = ".pt2"
 _LARGEST_INPUT_SIZE = 4096
-PROJECTIONS = ("tsne", "none")
-NEIGHBOR_SEARCHES = ("auto", "torch")
+PROJECTIONS = ("tsne", "none", "sklearn", "tsnecuda")
+NEIGHBOR_SEARCHES = ("auto", "torch", "faiss")
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,7 @@ class Settings:
         values["seed"] = checked_integer("seed", values["seed"])
         values["device"] = str(values["device"])
         values["max_memory"] = checked_bytes(values["max_memory"])
+        require_back_ends(values["projection"], values["neighbors"], values["device"])
         return cls(**values)
 
 

@@ -5,11 +5,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from csg_torch.metric.eigenvalues import eigenvalues_of
 from csg_torch.neighbors.points import within
 
 MAX_CLASSES = 12_000  # Each K×K matrix then takes about 1 GB.
-
-_EIGVALSH_BATCH = 16_000  # cuSOLVER fails on much larger batches.
 
 
 class Spectrum(NamedTuple):
@@ -25,14 +24,14 @@ def laplacian(similarity: Tensor) -> Tensor:
     return torch.diag_embed(similarity.sum(2)) - similarity
 
 
-def spectrum_of(overlap: Tensor) -> Spectrum:
+def spectrum_of(overlap: Tensor, eigensolver: str = "auto") -> Spectrum:
     class_count = overlap.shape[1]
     present = overlap.sum(2) > 0
     # Rows of S sum to 1, so Bray–Curtis is half of their L1 distance.
     similarity = (1 - torch.cdist(overlap, overlap, p=1) / 2).clamp_min(0) * (present[:, None] & present[..., None])
     # A Laplacian's eigenvalues are at most K, so this sorts the absent classes last.
     matrix = laplacian(similarity) + torch.diag_embed(~present * (2 * class_count))
-    eigenvalues = torch.cat([torch.linalg.eigvalsh(part) for part in matrix.split(_EIGVALSH_BATCH)])
+    eigenvalues = eigenvalues_of(matrix, eigensolver)
     sizes = present.sum(1)
     counted = within(sizes, class_count)
     eigenvalues = eigenvalues.clamp_min(0) * counted
