@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from csg_torch.errors import InputError, require_choice
+from csg_torch.metric.eigenvalues import require_eigensolver
 from csg_torch.metric.overlap import gather_votes, overlap_matrix, used_neighbors
 from csg_torch.metric.spectrum import MAX_CLASSES, Spectrum, spectrum_of
 from csg_torch.neighbors import search
@@ -22,7 +23,7 @@ __all__ = ["Spectrum", "csg", "tsne"]
 
 @fixed_flags()
 def tsne(x: Any, *, lengths: Any = None, seed: int = 0, max_memory: int | str | None = None) -> Tensor:
-    """Exact t-SNE of each problem: [B,N,D] -> [B,N,2] in float32.
+    """t-SNE of each problem: [B,N,D] -> [B,N,2] in float32.
 
     Problem b is the first `lengths[b]` points of `x[b]`; the rest are ignored and come back as zeros.
     """
@@ -50,6 +51,7 @@ def csg(
     lengths: Any = None,
     queries: Any = None,
     weights: Literal["volume", "equal"] = "volume",
+    eigensolver: Literal["auto", "torch", "cupy"] = "auto",
     max_memory: int | str | None = None,
 ) -> Spectrum:
     """The CSG of each problem, from points [B,N,D] and integer labels [B,N].
@@ -61,6 +63,7 @@ def csg(
     points, sizes = _checked_points(x, lengths, search.MAX_POINTS)
     k = checked_integer("k", k, least=1)
     require_choice("weights", weights, ("volume", "equal"))
+    require_eigensolver(eigensolver, points.device)
     counts = torch.tensor(sizes, device=points.device)
     real = within(counts, points.shape[1])
     codes, class_count = _class_codes(_per_point("labels", labels, points), real)
@@ -76,7 +79,7 @@ def csg(
         used = used_neighbors(found, query_counts[batch], torch.full_like(part_counts, most))
         by_volume = weights == "volume"
         votes = gather_votes(part, codes[batch, :width], part_queries, found.indices, used, by_volume, budget.tile)
-        return spectrum_of(overlap_matrix(votes, class_count))
+        return spectrum_of(overlap_matrix(votes, class_count), eigensolver)
 
     costs = [size * (16 * points.shape[2] + 64 * k) + 48 * class_count**2 for size in sizes]
     batches, parts = zip(*run_in_batches(costs, Budget.of(points.device, checked_bytes(max_memory)), run), strict=True)

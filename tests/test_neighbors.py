@@ -5,8 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from csg_torch.neighbors.points import centred, on_grid
-from csg_torch.neighbors.search import nearest
+from csg_torch.neighbors import search_numba
+from csg_torch.neighbors.keys import NO_NEIGHBOR
+from csg_torch.neighbors.points import centred, on_grid, within
+from csg_torch.neighbors.products import squared_norms
+from csg_torch.neighbors.search import least_keys_by_tiles, nearest
 
 
 def brute_force(points, k):
@@ -32,6 +35,27 @@ def test_ties_go_to_the_lower_index_in_any_batch_and_tile(sizes, dimensions, k, 
         expected = brute_force(points[b, :size], k)
         assert np.array_equal(found.indices[b, :size, : expected.shape[1]], expected)
         assert found.distances[b, :size, expected.shape[1] :].isinf().all()
+
+
+@given(
+    size=st.integers(100, 700),
+    k=st.sampled_from([1, 5, 20, 91]),
+    levels=st.sampled_from([1, 3, 256]),
+    dtype=st.sampled_from([torch.uint8, torch.float32]),
+    ordered=st.booleans(),
+)
+def test_the_cpu_kernel_gives_the_keys_of_the_plain_search(size, k, levels, dtype, ordered):
+    x = torch.randint(levels, (2, size, 3), generator=torch.Generator().manual_seed(size))
+    lengths = torch.tensor([size, size - 37])
+    x = on_grid((x.sort(1).values if ordered else x).to(dtype), lengths)
+    norms = squared_norms(x)
+    padded = norms.masked_fill(~within(lengths, size), torch.inf)
+    for skipped in (None, torch.arange(size).expand(2, size)):
+        plain, fused = (
+            search(x, norms, x, padded, skipped, k, 50_000).clamp_max(NO_NEIGHBOR)
+            for search in (least_keys_by_tiles, search_numba.least_keys)
+        )
+        assert torch.equal(plain, fused)
 
 
 @pytest.mark.parametrize("prepare", [centred, on_grid])

@@ -10,7 +10,7 @@ import csg_torch as csg
 from benchmarks.baseline import layout_quality, our_affinities, sklearn_affinities, sklearn_tsne
 from csg_torch.neighbors.points import on_grid, within
 from csg_torch.neighbors.search import nearest
-from csg_torch.tsne import descent_torch
+from csg_torch.tsne import descent_numba, descent_torch
 from csg_torch.tsne.affinities import NEIGHBOR_COUNT, affinities
 from csg_torch.tsne.phase import Phase
 from csg_torch.tsne.schedule import descent_for
@@ -83,6 +83,16 @@ def test_a_problem_shared_by_threads_has_the_bits_of_one_thread():
     finally:
         torch.set_num_threads(threads)
     assert torch.equal(*results)
+
+
+@pytest.mark.parametrize("scale", [1e-5, 0.3, 10])
+def test_a_very_large_problem_moves_as_it_would_with_exact_repulsion(scale, monkeypatch):
+    y, graph, lengths = ragged_problems([descent_numba.LARGEST_EXACT + 1])
+    y = y.clamp(-10, 10) * scale / 5
+    steps = [descent_numba.descend(y, graph, lengths, Phase(1, 0.0, 0.5)) - y]
+    monkeypatch.setattr(descent_numba, "LARGEST_EXACT", 10**6)
+    steps.append(descent_numba.descend(y, graph, lengths, Phase(1, 0.0, 0.5)) - y)
+    assert 0 < (steps[0] - steps[1]).norm() < 0.01 * steps[1].norm()
 
 
 def test_start_is_the_first_two_principal_components():

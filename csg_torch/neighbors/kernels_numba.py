@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from csg_torch.neighbors.keys import DISTANCE_MASK, INDEX_MASK, NO_NEIGHBOR
-from csg_torch.runtime.lanes import bits_of, count_below, inlined, kernel, load, multiply_add, splat, store, store_below
+from csg_torch.runtime.compiling import inlined, kernel
+from csg_torch.runtime.lanes import bits_of, count_below, load, multiply_add, splat, store, store_below
 
 PANEL = 32  # Points whose coordinates lie together, dimension by dimension
 SLACK = 7  # Keys beyond those needed that a list may keep

@@ -1,15 +1,19 @@
-"""Numba's decorator as every CPU kernel takes it."""
+"""Numba's decorators as every CPU kernel takes them."""
 
 from collections.abc import Callable
 from typing import Any
 
 from numba import njit
 
+# Kernels allocate nothing, so they can do without the atomic counting of references to each array that is passed.
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
 
-def kernel(function: Callable[..., Any], **options: Any) -> Any:
+inlined = njit(forceinline=True, **_OPTIONS)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
     """Serial, without the GIL, and cached on disk wherever Numba finds a folder that it can write to."""
-    options = {"nogil": True, "error_model": "numpy", **options}
     try:
-        return njit(function, cache=True, **options)
+        return njit(function, nogil=True, cache=True, **_OPTIONS)
     except RuntimeError:  # A read-only package and a read-only home, as in a locked-down container
-        return njit(function, **options)
+        return njit(function, nogil=True, **_OPTIONS)

@@ -9,15 +9,11 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16  # Of float32
-
-# Kernels allocate nothing, so they can do without Numba's atomic counting of references to each array that is passed.
-kernel = njit(nogil=True, cache=True, error_model="numpy", _nrt=False)
-inlined = njit(forceinline=True, error_model="numpy", _nrt=False)
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 _Built = tuple[Any, Callable[..., Any]]

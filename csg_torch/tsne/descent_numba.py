@@ -1,6 +1,7 @@
 """The descent on the CPU: a problem a thread, or a large problem's blocks of rows over all threads."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from csg_torch.tsne.phase import FAR, Phase, learning_rates
 # Blocks depend on the size alone, so the sums are the same however many threads share them.
 _PAIRS_PER_BLOCK = 2_000_000
 _MOST_BLOCKS = 64
-_ALWAYS_SHARED = 16_384  # Whole phases of larger problems would keep Ctrl-C waiting.
+LARGEST_EXACT = 16_384  # Larger problems repel through a mesh, and share the threads so that Ctrl-C need not wait.
 
 
 def descend(y: Tensor, graph: Graph, lengths: Tensor, phase: Phase) -> Tensor:
@@ -28,7 +29,7 @@ def descend(y: Tensor, graph: Graph, lengths: Tensor, phase: Phase) -> Tensor:
     threads = torch.get_num_threads()
     pool = ThreadPoolExecutor(threads)
     try:
-        shared = [p for p in problems if len(p.blocks) > 2 and (len(problems) < threads or p.n > _ALWAYS_SHARED)]
+        shared = [p for p in problems if len(p.blocks) > 2 and (len(problems) < threads or p.n > LARGEST_EXACT)]
         alone = pool.map(_Problem.run_alone, [p for p in problems if p not in shared])
         for problem in shared:
             problem.run_shared(pool, threads)
@@ -69,19 +70,29 @@ class _Problem:
         pushes, shares, pulls = self.scratch
         workers = min(threads, len(shares))
 
-        def forces(worker: int) -> None:
-            for block in range(worker, len(shares), workers):
+        def forces(worker: int, exact: bool) -> None:
+            for block in range(worker, len(shares) * exact, workers):
                 shares[block] = kernels.repel(self.state, self.blocks[block], self.blocks[block + 1], pushes[block])
             kernels.attract(
                 self.state, self.n * worker // workers, self.n * (worker + 1) // workers, *self.graph, pulls
             )
 
         for _ in range(self.steps):
-            others = pool.map(forces, range(1, workers))
-            forces(0)
+            exact = self.n <= LARGEST_EXACT or not self._repel_by_mesh(threads)
+            others = pool.map(forces, range(1, workers), repeat(exact))
+            forces(0, exact)
             list(others)
-            kernels.move(self.state, self.n, *self.scratch, self.rule)
+            filled = slice(None if exact else 1)
+            kernels.move(self.state, self.n, pushes[filled], shares[filled], pulls, self.rule)
         self._finish()
+
+    def _repel_by_mesh(self, threads: int) -> bool:
+        from csg_torch.tsne import mesh
+
+        pushes, shares, _ = self.scratch
+        if (total := mesh.repel(self.state[kernels.PLANES], self.n, pushes[0], threads)) is not None:
+            shares[0] = total
+        return total is not None
 
     def _finish(self) -> None:
         self.layout[:] = self.state[kernels.PAIRS, : 2 * self.n].reshape(-1, 2)

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from csg_torch.runtime.compiling import inlined, kernel
 from csg_torch.runtime.lanes import (
     LANES,
     gather_pairs,
-    inlined,
-    kernel,
     load,
     load_doubled,
     multiply_add,
