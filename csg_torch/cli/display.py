@@ -114,20 +114,16 @@ def _show_suite(summaries: Sequence[Record], levels: list[int]) -> None:
         scores = [summary["csg"] for summary in found.values() if summary["csg"] is not None]
         cells = [_starred(found[level]) if level in found else "" for level in (None, *levels)]
         lines.append({"csg": sum(scores) / len(scores) if scores else None, "cells": [_name(name), *cells]})
-    shown = _most_shifted(sorted(lines, key=_lowest_first), "targets")
+    shown = _most_shifted(sorted(lines, key=wording.worst_first), "targets")
     say("Mean CSG by severity. * has shifted, and ? has no verdict.")
-    show_table(("Target", "None", *map(str, levels)), (line["cells"] for line in shown))
+    show_table(("Target", "No severity", *map(str, levels)), (line["cells"] for line in shown))
 
 
 def _most_shifted(records: Sequence[Record], what: str) -> Sequence[Record]:
     if len(records) <= _MOST_ROWS:
         return records
     say(f"The {_MOST_ROWS} most shifted of {len(records):,} {what}:")
-    return sorted(records, key=_lowest_first)[:_MOST_ROWS]
-
-
-def _lowest_first(record: Record) -> float:
-    return 2 if record["csg"] is None else record["csg"]
+    return sorted(records, key=wording.worst_first)[:_MOST_ROWS]
 
 
 def _starred(summary: Record) -> str:

@@ -62,13 +62,18 @@ def rendered(figure: Figure, kind: str) -> bytes:
 def chart(
     title: str, subtitle: str, size: tuple[float, float], left: float = 0.6, right: float = 0.3, bottom: float = 0.55
 ) -> tuple[Figure, Axes]:
-    """`size` is that of the axes. The figure is as much larger as the margins and the titles need."""
-    width = max(left + size[0] + right, 0.3 + _inches(title, 11), 0.3 + _inches(subtitle, SIZE))
-    height = bottom + size[1] + _HEAD
+    """`size` is that of the axes, and the rest are its margins."""
+    figure = sheet(title, subtitle, left + size[0] + right, bottom + size[1])
+    return figure, add_axes(figure, left, bottom, *size)
+
+
+def sheet(title: str, subtitle: str, width: float, height: float) -> Figure:
+    """An empty figure, as much larger as its titles need."""
+    width, height = max(width, room_for([title], 11) + 0.1, room_for([subtitle]) + 0.1), height + _HEAD
     figure = Chart((width, height), facecolor="white", layout="none")
     figure.text(0.15 / width, 1 - 0.26 / height, **_plain(title, fontsize=11))
     figure.text(0.15 / width, 1 - 0.46 / height, **_plain(subtitle, color=MUTED))
-    return figure, add_axes(figure, left, bottom, *size)
+    return figure
 
 
 def add_axes(figure: Figure, left: float, bottom: float, width: float, height: float) -> Axes:
@@ -79,18 +84,23 @@ def add_axes(figure: Figure, left: float, bottom: float, width: float, height: f
     return axes
 
 
-def scale(axes: Axes, which: str, values: Iterable[float], name: str, form: str = "{:g}") -> None:
-    """Numbers along the "x" or "y" axis, each with a faint rule."""
+def scale(
+    axes: Axes, which: str, values: Iterable[float], name: str | None, form: str = "{:g}", rules: bool = True
+) -> None:
+    """A faint rule at each value of the "x" or "y" axis and, if the axis has a name, the numbers."""
     values = list(values)
-    rule = {"color": RULE, "linewidth": 0.7, "zorder": 0}
+    lines, along = (axes.vlines, axes.get_xaxis_transform) if which == "x" else (axes.hlines, axes.get_yaxis_transform)
+    if rules:
+        lines(values, 0, 1, transform=along(), color=RULE, linewidth=0.7, zorder=0, clip_on=False)
+    if name is None:
+        return
+    numbers, beside = list(map(form.format, values)), {"xycoords": "axes fraction", "color": MUTED}
     if which == "x":
-        axes.vlines(values, 0, 1, transform=axes.get_xaxis_transform(), clip_on=False, **rule)
-        name_columns(axes, values, list(map(form.format, values)), color=MUTED)
-        label(axes, (0.5, 0), name, (0, -20), xycoords="axes fraction", ha="center", va="top", color=MUTED)
+        name_columns(axes, values, numbers, color=MUTED)
+        label(axes, (0.5, 0), name, (0, -20), ha="center", va="top", **beside)
     else:
-        axes.hlines(values, 0, 1, transform=axes.get_yaxis_transform(), clip_on=False, **rule)
-        name_rows(axes, values, list(map(form.format, values)), color=MUTED)
-        label(axes, (0, 0.5), name, (-30, 0), xycoords="axes fraction", ha="right", rotation=90, color=MUTED)
+        name_rows(axes, values, numbers, color=MUTED)
+        label(axes, (0, 0.5), name, (-34, 0), ha="right", rotation=90, **beside)
 
 
 def name_rows(axes: Axes, places: Iterable[float], names: Sequence[str], **style: Any) -> None:
@@ -110,8 +120,8 @@ def label(axes: Axes, at: tuple[float, float], text: str, offset: tuple[float, f
     return axes.annotate(style.pop("s"), at, offset, textcoords="offset points", annotation_clip=False, **style)
 
 
-def short_names(names: Iterable[object]) -> list[str]:
-    return [shortened(_drawable(printable(name))[0], _LONGEST_NAME) for name in names]
+def short_names(names: Iterable[object], most: int = _LONGEST_NAME) -> list[str]:
+    return [shortened(_drawable(printable(name))[0], most) for name in names]
 
 
 def room_for(names: Iterable[str], size: float = SIZE) -> float:

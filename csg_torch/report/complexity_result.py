@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 FORMAT, FORMAT_VERSION = "csg-torch complexity", 1
 _RESULTS, _LAYOUT, _PAGE = "complexity.json", "layout.npz", "complexity.html"
 _FIGURES = ("class_map", "image_map", "spectrum", "similarity", "confused_pairs")
+SAVED_FILES = (_RESULTS, _LAYOUT, "pairs.csv", _PAGE, *folders.figure_paths(_FIGURES))
 _ARRAYS = ("counts", "S", "W", "eigenvalues")
 _MOST_SAVED_PAIRS = 10_000
 

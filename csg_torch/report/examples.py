@@ -8,6 +8,7 @@ import numpy as np
 
 from csg_torch.records import Images, TargetResult
 from csg_torch.report.thumbnails import Thumbnails
+from csg_torch.report.wording import worst_first
 
 MOST_EXAMPLES = 6
 _UNFLAGGED_EXAMPLES = 2
@@ -43,7 +44,7 @@ def choose_examples(
     thumbnails = thumbnails or Thumbnails(None, [])
     rows = [row for result in results for row in result.rows]
     scored = [at for at, row in enumerate(rows) if row.images is not None and row.csg is not None]
-    scored.sort(key=lambda at: records[at]["csg"])
+    scored.sort(key=lambda at: worst_first(records[at]))
     suspect = [at for at in scored if records[at]["shifted"] is not False]
     counts: Counter[str] = Counter()
     turns = {}

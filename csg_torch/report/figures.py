@@ -24,7 +24,8 @@ _LOW_IS_LARGE = "Low CSG means a large shift."
 _TICKS = np.linspace(0, 1, 6)
 _MOST_BARS = 12  # Classes
 _MOST_NAMED = 120  # Classes along an axis
-_MOST_NUMBERED = 60  # Cells
+_MOST_NUMBERED = 100  # Cells
+_PANELS = 5  # In a row
 
 
 def report_figures(report: "Report") -> dict[str, Figure]:
@@ -81,23 +82,24 @@ def matrix(
 
 @one_at_a_time
 def severity(table: pd.DataFrame) -> Figure:
-    """Each target's mean CSG over its severities."""
+    """A panel for each target: its mean CSG over its severities, and the range of its classes."""
     curves = severity_curves(table)
-    names, height = short_names(curves), max(3, 0.2 * len(curves))
-    subtitle = f"The mean over classes. {_LOW_IS_LARGE}"
-    figure, axes = chart("CSG over severity", subtitle, (4.6, height), 0.75, room_for(names) + 0.35)
-    levels = sorted({level for curve in curves.values() for level in curve.index}) or [0, 1]
-    axes.set(xlim=(levels[0], levels[-1]), ylim=(0, 1))
-    scale(axes, "x", levels[:: len(levels) // 12 + 1], "Severity")
-    scale(axes, "y", _TICKS, "CSG")
-    ends = np.array([curve["mean"].iloc[-1] for curve in curves.values()])
-    beyond = levels[-1] + 0.07 * (levels[-1] - levels[0])
-    colours = colormaps["viridis"](np.argsort(np.argsort(ends)) / max(len(ends) - 1, 1) * 0.8)
-    for name, curve, place, colour in zip(names, curves.values(), _apart(ends, 0.16 / height), colours, strict=True):
-        axes.plot(curve.index, curve["mean"], "o-", color=colour, linewidth=1.4, markersize=3, clip_on=False)
-        leader = (curve.index[-1], beyond), (curve["mean"].iloc[-1], place)
-        axes.plot(*leader, ":", color=colour, linewidth=0.8, clip_on=False)
-        label(axes, (beyond, place), name, (3, 0))
+    levels = sorted({level for curve in curves.values() for level in curve.index})
+    across, down = max(min(len(curves), _PANELS), 1), -(-len(curves) // _PANELS)
+    width = 1.45 if across > 2 else 2.4
+    right, below = width + 0.25, 0.62 * width + 0.35  # From one panel to the next
+    subtitle = f"The mean, and the band from the lowest class to the highest. {_LOW_IS_LARGE}"
+    figure = canvas.sheet("CSG over severity", subtitle, 0.75 + across * right, 0.5 + down * below)
+    for at, (name, curve) in enumerate(zip(short_names(curves, int(14 * width)), curves.values(), strict=True)):
+        row, column = divmod(at, across)
+        axes = canvas.add_axes(figure, 0.75 + column * right, 0.55 + (down - 1 - row) * below, width, 0.62 * width)
+        axes.set(xlim=(levels[0], levels[-1]), ylim=(0, 1))
+        scale(axes, "y", (0, 0.5, 1), "CSG" if column == 0 else None)
+        if at + across >= len(curves):
+            scale(axes, "x", levels[:: len(levels) // 7 + 1], "Severity", rules=False)
+        label(axes, (0, 1), name, (0, 9), xycoords="axes fraction")
+        axes.fill_between(curve.index, curve["min"], curve["max"], color=palette.REFERENCE, alpha=0.16, linewidth=0)
+        axes.plot(curve.index, curve["mean"], "o-", color=palette.REFERENCE, markersize=3, clip_on=False)
     return figure
 
 
@@ -191,7 +193,7 @@ def proportions(change: MixChange) -> Figure:
     """The classes whose share of a target differs most from their share of the reference."""
     names, places = short_names(change.labels), np.arange(len(change.labels))
     title = f"Class proportions in {short_names([change.targets[0]])[0]}"
-    subtitle = "● reference, ◆ target." + " The target's are estimated." * change.estimated
+    subtitle = "Blue ● is the reference, and orange ◆ the target." + " The target's are estimated." * change.estimated
     figure, axes = chart(title, subtitle, (4.5, 0.26 * len(names)), room_for(names))
     axes.set(xlim=(0, change.largest * 1.05), ylim=(len(names) - 0.5, -0.5))
     ticks = [tick for tick in axes.get_xticks() if tick <= change.largest * 1.05]
@@ -209,7 +211,9 @@ def example_map(example: Example) -> Figure:
     record, points = example.record, map_points(example)
     target, name = short_names([record["target"], record["label"]])
     title = f"{target_name(target, record['severity'])}: {name}"
-    figure, axes = chart(title, f"CSG {record['csg']:.2f}. ● reference, × target.", (3.6, 3.6), 0.2, 0.2, 0.2)
+    figure, axes = chart(
+        title, f"CSG {record['csg']:.2f}. Blue ● is the reference, orange × the target.", (3.6, 3.6), 0.2, 0.2, 0.2
+    )
     axes.set(xlim=(-0.02, 1.02), ylim=(1.02, -0.02))
     axes.plot(*points.reference.T, "o", color=palette.REFERENCE, markersize=3.5, markeredgewidth=0, alpha=0.75)
     axes.plot(*points.target.T, "x", color=palette.TARGET, markersize=3.5, markeredgewidth=0.9, alpha=0.85)
@@ -234,12 +238,3 @@ class _ClassAxis:
         if self._remark:
             place = {"xycoords": "axes fraction", "ha": "right", "color": palette.MUTED}
             label(axes, (1, 0), self._remark, (0, 12 - 72 * self.room), **place)
-
-
-def _apart(places: np.ndarray, gap: float) -> np.ndarray:
-    """Near the given places and in their order, but `gap` apart and no higher than 1."""
-    order = np.argsort(places, kind="stable")
-    steps = gap * np.arange(len(places))
-    spaced = np.empty(len(places))
-    spaced[order] = np.minimum(np.maximum.accumulate(places[order] - steps), 1 - gap * (len(places) - 1)) + steps
-    return spaced

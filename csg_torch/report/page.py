@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from csg_torch.report.complexity_result import Complexity
     from csg_torch.report.results import Report
 
-_MOST_PAIRS = 25
+_MOST_PAIRS = 15
 
 
 def report_page(report: "Report") -> str:
@@ -58,7 +58,7 @@ def complexity_page(result: "Complexity", figures: Mapping[str, bytes], kind: st
         result=result,
         run=result.run,
         answer=wording.complexity_answer(result),
-        pairs=result.confused_pairs(_MOST_PAIRS).to_numpy().tolist(),
+        pairs=result.confused_pairs(_MOST_PAIRS).to_numpy(object).tolist(),
         figures={name: f"data:{media};base64,{_base64(content)}" for name, content in figures.items()},
         notes=[("The set", note) for note in result.run.reference_notes],
     )

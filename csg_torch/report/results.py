@@ -15,6 +15,7 @@ from csg_torch.errors import InputError, require_choice
 from csg_torch.records import Run, TargetResult
 from csg_torch.report import folders, storage, tables, verdicts
 from csg_torch.report.examples import MOST_EXAMPLES, Example, choose_examples
+from csg_torch.report.text import printable
 from csg_torch.report.thumbnails import Thumbnails
 from csg_torch.settings import checked_integer
 
@@ -139,4 +140,5 @@ class Report:
 
     def __repr__(self) -> str:
         columns = ["target", "severity", "classes", "classes_shifted", "csg", "p_value", "shifted"]
-        return f"Report(shifted={self.shifted}, preset={self.settings['preset']!r})\n{self.summary[columns]}"
+        summary = self.summary[columns].assign(target=[printable(result.target) for result in self.results])
+        return f"Report(shifted={self.shifted}, preset={self.settings['preset']!r})\n{summary}"

@@ -9,7 +9,7 @@ import pandas as pd
 
 from csg_torch.records import TargetResult
 
-_FORMULA = re.compile(r"\s*[=+@-]|[\t\r\n]")
+_FORMULA = re.compile(r"[\s\x00-\x1f\ufeff]*[=+@\uff1d\uff0b\uff20\uff0d-]|[\t\r\n]")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 _SCORES = dict.fromkeys(("csg", "csg_low", "csg_high", "p_value"), "float64") | {"shifted": "boolean"}
 _KEYS = {"target": "object", "severity": "Int64"}

@@ -90,5 +90,10 @@ def table_columns(report: "Report", heat: Heat) -> dict[str, Any]:
     columns = {}
     for name, column in table.drop(columns=["k", "preset"]).items():
         codes, values = coded(column)
-        columns[name] = {"codes": codes.tolist(), "values": [printable(v) if isinstance(v, str) else v for v in values]}
+        columns[name] = {"codes": codes.tolist(), "values": list(map(_for_script, values))}
     return {"columns": columns, "stripLabels": list(map(printable, heat.grid.labels)) if heat.as_strips else []}
+
+
+def _for_script(value: Any) -> Any:
+    """JavaScript would round a label as large as a hash."""
+    return printable(value) if isinstance(value, str) or abs(value) > 2**53 else value

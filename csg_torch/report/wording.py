@@ -1,7 +1,10 @@
 """The answer in plain words, for the page and the terminal."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from operator import itemgetter
+from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from csg_torch.report.text import shortened
@@ -17,11 +20,11 @@ _MOST_NAMED = 3
 _LONGEST_NAME = 60
 _MOST_UNCHECKED = 0.1
 _PLACES = {
-    "texture": "It shows in texture, as noise, blur and compression do.",
-    "content": "It shows in content, as a change of subject, pose or lighting does.",
-    "both": "It shows in both content and texture.",
+    "texture": "The change is in texture, as with noise, blur or compression.",
+    "content": "The change is in content, as with other subjects, poses or lighting.",
+    "both": "The change is in both content and texture.",
 }
-_CSG = itemgetter("csg")
+_CSG, _KEY = itemgetter("csg"), itemgetter("target", "severity")
 
 
 class Answer(NamedTuple):
@@ -39,6 +42,11 @@ def size_of(csg: float) -> str:
     return next((word for limit, word in SIZES if round(csg, 2) < limit), SIZES[-1][1])
 
 
+def worst_first(record: Record) -> tuple[float, int]:
+    """A key for sorting. Strong corruptions tie at 0, and the severest is then the one to show."""
+    return 2 if record["csg"] is None else record["csg"], -(record.get("severity") or 0)
+
+
 def listed(names: Sequence[object], most: int = _MOST_NAMED) -> str:
     """Such as "a, b, c and 4 more"."""
     parts = [shortened(name, 2 * _LONGEST_NAME) for name in names[:most]]
@@ -50,20 +58,15 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
-def headline(report: "Report") -> str:
-    found = answer(report)
-    return " ".join([found.title, *found.details])
-
-
 def answer(report: "Report") -> Answer:
-    scored = sorted((summary for summary in report.summary_records if summary["csg"] is not None), key=_CSG)
+    scored = sorted((summary for summary in report.summary_records if summary["csg"] is not None), key=worst_first)
     if not scored:
         return Answer("Nothing could be scored.", [], _cautions(report))
     return Answer(*(_shift if report.shifted else _no_shift)(report, scored), _cautions(report))
 
 
 def complexity_answer(result: "Complexity") -> Answer:
-    pairs = [pair for pair in result.confused_pairs(_MOST_NAMED).to_numpy().tolist() if pair[2] > 0]
+    pairs = [pair for pair in result.confused_pairs(_MOST_NAMED).to_numpy(object) if pair[2] > 0]
     size = f"CSG is {result.csg:.3f}, for {len(result.classes):,} classes of {result.counts.sum():,} images in all."
     if not pairs:
         return Answer("No two classes overlap.", [size], [])
@@ -97,26 +100,53 @@ def _grouped(pairs: Iterable[tuple[object, str | None]]) -> list[tuple[str, str]
 
 def _shift(report: "Report", scored: list[Record]) -> tuple[str, list[str]]:
     flagged, count = [summary for summary in scored if summary["shifted"]], len(report.summary_records)
-    worst = flagged[0]
-    key = worst["target"], worst["severity"]
-    rows = sorted((r for r in report.row_records if r["shifted"] and (r["target"], r["severity"]) == key), key=_CSG)
-    if worst["classes"] == 1:
-        details = [f"The shift is {size_of(worst['csg'])}: its CSG is {worst['csg']:.2f}."]
-    else:
-        leaders = listed([f"{shortened(row['label'], _LONGEST_NAME)} ({row['csg']:.2f})" for row in rows[:_MOST_NAMED]])
-        details = [
-            f"The shift is in {len(rows):,} of {worst['classes']:,} classes, and is {size_of(rows[0]['csg'])} in the "
-            f"worst. {'CSG is lowest in' if len(rows) > 1 else 'That is'} {leaders}, "
-            f"and the mean of all is {worst['csg']:.2f}."
-        ]
-    details += [_PLACES[worst["shift_in"]]] if worst["shift_in"] in _PLACES else []
-    if count == 1:
-        return f"{_name(worst)} has shifted.", details
+    details = _one_shift(report, flagged[0]) if len(flagged) == 1 else _many_shifts(report, flagged)
+    if len(places := {summary["shift_in"] for summary in flagged}) == 1:
+        details += [_PLACES[place] for place in places & _PLACES.keys()]
     if steady := [_name(summary) for summary in reversed(scored) if summary["shifted"] is False]:
         details.append(f"No shift was found in {listed(steady)}.")
+    if count == 1:
+        return f"{_name(flagged[0])} has shifted.", details
     if len(flagged) == 1:
-        return f"1 of {count:,} targets has shifted: {_name(worst)}.", details
-    return f"{len(flagged):,} of {count:,} targets have shifted, {_name(worst)} the most.", details
+        return f"1 of {count:,} targets has shifted: {_name(flagged[0])}.", details
+    return f"{len(flagged):,} of {count:,} targets have shifted.", details
+
+
+def _one_shift(report: "Report", summary: Record) -> list[str]:
+    if summary["classes"] == 1:
+        return [f"The shift is {size_of(summary['csg'])}: its CSG is {summary['csg']:.2f}."]
+    rows = sorted((row for row in report.row_records if row["shifted"] and _KEY(row) == _KEY(summary)), key=_CSG)
+    lowest = _with_scores((row["label"], row["csg"]) for row in rows)
+    extent = f"{len(rows):,} of {summary['classes']:,} classes"
+    if len(rows) == 1:
+        found = f"The shift is {size_of(rows[0]['csg'])}, and in {extent}: {lowest}."
+    else:
+        found = f"The shift is in {extent}, and {size_of(rows[0]['csg'])} in the worst. CSG is lowest in {lowest}."
+    return [found, f"The mean CSG of all classes is {summary['csg']:.2f}."]
+
+
+def _many_shifts(report: "Report", flagged: list[Record]) -> list[str]:
+    sizes = Counter(size_of(summary["csg"]) for summary in flagged)
+    worst: dict[str, Record] = {}
+    for summary in flagged:
+        worst.setdefault(summary["target"], summary)
+    leaders = list(worst.values()) if len(worst) > 1 else flagged
+    details = [
+        f"By mean CSG, the shift is {listed([f'{size} in {count:,}' for size, count in sizes.items()], len(SIZES))}.",
+        f"It is largest in {_with_scores((_name(summary), summary['csg']) for summary in leaders)}.",
+    ]
+    keys, scores = set(map(_KEY, flagged)), defaultdict(list)
+    for row in report.row_records:
+        if row["csg"] is not None and _KEY(row) in keys:
+            scores[row["label"]].append(row["csg"])
+    if len(scores) > 1:
+        means = sorted(((label, fmean(values)) for label, values in scores.items()), key=itemgetter(1))
+        details.append(f"Over the shifted targets, the classes with the lowest CSG are {_with_scores(means)}.")
+    return details
+
+
+def _with_scores(pairs: Iterable[tuple[object, float]]) -> str:
+    return listed([f"{shortened(name, 80)} ({csg:.2f})" for name, csg in islice(pairs, _MOST_NAMED)])
 
 
 def _no_shift(report: "Report", scored: list[Record]) -> tuple[str, list[str]]:

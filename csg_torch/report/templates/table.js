@@ -20,18 +20,19 @@ async function unpack(text) {
 
 function makeTable(data) {
   const value = (name, row) => data[name].values[data[name].codes[row]];
-  const verdict = (shifted, row) => (shifted ? ["yes", value("shift_in", row)].filter(Boolean).join(", ") : "no");
+  const place = (row) => value("shift_in", row)?.replace("both", "content and texture");
+  const verdict = (shifted, row) => (shifted ? ["yes", place(row)].filter(Boolean).join(", in ") : "no");
   const interval = (low, row) => `${fixed(low)} – ${fixed(value("csg_high", row))}`;
   const columns = [
     { name: "target", title: "Target" },
     { name: "severity", title: "Severity", kind: "number", text: String },
     { name: "label", title: "Class" },
-    { name: "n_reference", title: "In reference", kind: "number", text: whole },
-    { name: "n_target", title: "In target", kind: "number", text: whole },
     { name: "csg", title: "CSG", kind: "number", text: fixed },
+    { name: "shifted", title: "Shifted", text: verdict },
     { name: "csg_low", title: "95% interval", kind: "number", text: interval },
     { name: "p_value", title: "p", kind: "number", text: (p) => (p >= 0.001 ? p.toPrecision(2) : p.toExponential(1)) },
-    { name: "shifted", title: "Shifted", text: verdict },
+    { name: "n_reference", title: "In reference", kind: "number", text: whole },
+    { name: "n_target", title: "In target", kind: "number", text: whole },
     { name: "note", title: "Note", kind: "note" },
   ].filter(({ name }) => data[name].values.some((item) => item !== ""));
   const everyRow = Array.from(data.csg.codes.keys());
