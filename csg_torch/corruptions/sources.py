@@ -1,7 +1,6 @@
 """Corruptions as users name them, and as wrappers of a source: its images are corrupted as they are read."""
 
-import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,26 +10,26 @@ from torch import Tensor
 
 from csg_torch.corruptions.apply import apply_corruption
 from csg_torch.corruptions.suites import SUITES
+from csg_torch.corruptions.transforms import transformed
 from csg_torch.data.source import Piece, Source
 from csg_torch.errors import InputError, require_choice
 from csg_torch.seeds import device_generator, stable_seed
 from csg_torch.settings import checked_integer
-
-_global_generator = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Corruption:
     name: str
     severity: int | None
-    apply: Callable[[Tensor, int], Tensor]  # uint8 [n,C,H,W] and a seed -> uint8
+    apply: Callable[[Tensor, Iterator[int]], Tensor]  # uint8 [n,C,H,W] and a seed for each image -> uint8
 
     def wrap(self, source: Source, seed: int) -> Source:
         require_corruptible(source)
 
         def change(piece: Piece) -> Tensor:
             images = piece.items if piece.items.dtype == torch.uint8 else piece.items.round().clamp_(0, 255).byte()
-            return self.apply(images, stable_seed(seed, "corruption", self.name, self.severity, int(piece.indices[0])))
+            key = seed, "corruption", self.name, self.severity
+            return self.apply(images, (stable_seed(*key, index) for index in piece.indices.tolist()))
 
         return source.mapped(change, clean=source)
 
@@ -64,7 +63,7 @@ def find_corruptions(
     for name, item in items:
         if callable(item):
             name = str(name or getattr(item, "__name__", type(item).__name__)).strip("<>")
-            found.append(Corruption(name, None, partial(_transformed, name, item)))
+            found.append(Corruption(name, None, partial(transformed, name, item)))
         else:
             found += [
                 c
@@ -77,8 +76,10 @@ def find_corruptions(
 
 
 def built_in(name: str, severity: int | None, suite: str, frost_photos: Sequence[Tensor] | None) -> Corruption:
-    def apply(images: Tensor, seed: int) -> Tensor:
-        return apply_corruption(images, name, severity, suite, device_generator(images.device, seed), frost_photos)
+    def apply(images: Tensor, seeds: Iterator[int]) -> Tensor:
+        # A recipe draws for a whole batch at once, so only the first seed is used.
+        generator = device_generator(images.device, next(seeds))
+        return apply_corruption(images, name, severity, suite, generator, frost_photos)
 
     return Corruption(name, severity, apply)
 
@@ -110,28 +111,3 @@ def _graded(
             raise InputError(f"severities must be from 1 to {known[-1]}, not {levels}.")
         known = sorted(set(levels))
     return [Corruption(name, level, built_in(recipe, level, suite, frost_photos).apply) for level in known]
-
-
-def _transformed(name: str, transform: Callable[[Tensor], Any], images: Tensor, seed: int) -> Tensor:
-    """Image by image, because torchvision gives a whole batch the same random parameters."""
-    devices = [images.device] if images.is_cuda else []
-    # Transforms draw from the global generator.
-    with _global_generator, torch.random.fork_rng(devices):
-        for generator in (torch.default_generator, *(torch.cuda.default_generators[d.index] for d in devices)):
-            generator.manual_seed(seed)
-        try:
-            results = [transform(image) for image in images.float() / 255]
-        except (TypeError, RuntimeError) as error:
-            if "uint8" not in str(error):
-                raise
-            results = [transform(image) for image in images.clone()]  # As JPEG and Posterize ask
-    if not all(
-        isinstance(r, Tensor) and r.ndim == 3 and r.shape == results[0].shape and len(r) in (1, 3) for r in results
-    ):
-        raise InputError(f"The corruption {name!r} must return a tensor [C,H,W], of one size for images of one size.")
-    stacked = torch.stack(results).to(images.device)
-    if stacked.dtype == torch.uint8:
-        return stacked
-    if not stacked.isfinite().all():
-        raise InputError(f"The corruption {name!r} returned NaN or infinity.")
-    return (stacked * 255).round().clamp_(0, 255).byte()
