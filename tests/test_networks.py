@@ -127,7 +127,7 @@ def test_faults_are_named_before_any_image_is_embedded(settings, message):
 
 def test_missing_timm_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", None)
-    with pytest.raises(csg.InputError, match=r"csg-torch\[timm\]"):
+    with pytest.raises(csg.InputError, match="pip install timm"):
         embedded(patches(12), TIMM)
 
 
