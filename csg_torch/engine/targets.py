@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 
 from csg_torch.corruptions.sources import Corruption
 from csg_torch.data.opening import Target
@@ -24,7 +24,9 @@ def prepared_targets(
 
     @lru_cache(maxsize=1)
     def conformed(target: Target) -> Source:
-        return conform(target.open())
+        source = conform(target.open())
+        source.content_digest = cache(source.content_digest)  # Each of its corruptions asks.
+        return source
 
     def corrupted(target: Target, corruption: Corruption) -> Source:
         return conform(corruption.wrap(conformed(target), seed))

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from csg_torch.errors import Cancelled, InputError
 
 
@@ -25,7 +27,8 @@ class Meter:
 
     def __call__(self, amount: float) -> None:
         self._done = min(self._done + amount, self._total)
-        if self._callback(Progress(self._stage, round(self._done, 9), self._total)) is False:
+        answer = self._callback(Progress(self._stage, round(self._done, 9), self._total))
+        if answer is False or answer is np.False_:
             raise Cancelled(f"Cancelled at the stage {self._stage!r}.")
 
 

@@ -1,0 +1,49 @@
+"""Gates for a CI job. They pass only on evidence: every target was checked, and none has shifted too far."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from csg_torch.errors import InputError
+
+_MOST_UNCHECKED = 0.1
+
+
+class ShiftFound(Exception):
+    """A gate failed."""
+
+
+@dataclass(frozen=True)
+class Gates:
+    on_shift: bool = False
+    below: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.below is not None and not 0 < self.below <= 1:
+            raise InputError(f"--fail-below must be above 0 and at most 1, not {self.below}.")
+
+    def apply(self, content: dict[str, Any]) -> None:
+        """`content` is a report's `to_dict()`."""
+        if not self.on_shift and self.below is None:
+            return
+        if content["shifted"]:
+            if self.on_shift:
+                raise ShiftFound("--fail-on-shift: the data has shifted.")
+            shifted = [record for record in (*content["rows"], *content["summary"]) if record["shifted"]]
+            worst = min(shifted, key=lambda record: record["csg"])
+            if worst["csg"] < self.below:
+                raise ShiftFound(f"--fail-below {self.below:g}: {_name(worst)} has shifted, to CSG {worst['csg']:.3f}.")
+        for summary in content["summary"]:
+            if summary["shifted"] is None:
+                raise InputError(f"The gate cannot pass: {_name(summary)} has no verdict. {summary['note']}")
+            if (share := summary["unchecked_share"]) > _MOST_UNCHECKED:
+                raise InputError(
+                    f"The gate cannot pass: {share:.1%} of the images of {_name(summary)} could not be read or "
+                    f"scored, and the limit is {_MOST_UNCHECKED:.0%}. {summary['note']}"
+                )
+
+
+def _name(record: dict[str, Any]) -> str:
+    from csg_torch.report.wording import target_name
+
+    name = target_name(record["target"], record["severity"])
+    return f"class {record['label']} of {name}" if "label" in record else name

@@ -1,0 +1,73 @@
+"""Connecting to a Ray cluster, or starting one that stays on this machine."""
+
+import os
+import secrets
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from types import ModuleType
+from unittest.mock import patch
+
+import torch
+
+from csg_torch.errors import InputError
+
+LOCAL = "local"
+
+_one_at_a_time = threading.Lock()  # A process has one connection to Ray.
+
+
+def require_ray() -> ModuleType:
+    try:
+        import ray
+    except ImportError as error:
+        raise InputError("ray needs Ray: pip install 'csg-torch[ray]'.") from error
+    return ray
+
+
+def checked_address(given: object) -> str | None:
+    """From the `ray` argument. None for no cluster."""
+    if given is None or given is False:
+        return None
+    if given is not True and not (isinstance(given, str) and given):
+        raise InputError(f"ray must be True or a cluster's address, not {given!r}.")
+    require_ray()
+    return LOCAL if given is True else str(given)
+
+
+@contextmanager
+def connected(address: str) -> Iterator[ModuleType]:
+    """A connection that the caller has made already is used, and left open."""
+    ray = require_ray()
+    with _one_at_a_time, ExitStack() as stack:
+        if not ray.is_initialized():
+            stack.enter_context(patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0"))
+            if threading.current_thread() is threading.main_thread():  # Ray installs a handler of its own.
+                stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM) or signal.SIG_DFL)
+            options = _stay_local(stack) if address == LOCAL else {}
+            stack.callback(ray.shutdown)
+            try:
+                ray.init(address, configure_logging=False, log_to_driver=False, **options)
+            except (ConnectionError, ValueError) as error:
+                if address == LOCAL:
+                    raise
+                raise InputError(f"There is no Ray cluster to be reached at {address!r}: {error}") from error
+        yield ray
+
+
+def _stay_local(stack: ExitStack) -> dict[str, object]:
+    """Options for `ray.init`, and what it has no option for. If Ray renames either patched name, nothing starts."""
+    # Otherwise Ray finds its address by opening a socket towards a public DNS server, and listens on every interface.
+    stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    # Even with the dashboard and usage statistics off, this server starts and asks for cloud metadata.
+    stack.enter_context(patch("ray._private.node.Node.start_api_server"))
+    # Loopback is open to the machine's other users.
+    os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
+    return {
+        "include_dashboard": False,
+        "num_gpus": torch.cuda.device_count(),
+        "resources": {"TPU": 0},  # Ray asks a metadata server about any TPU that it counts.
+        "_skip_env_hook": True,  # Under `uv run`, workers would each install the project again.
+    }
