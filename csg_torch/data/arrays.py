@@ -10,21 +10,21 @@ from torch import Tensor
 
 from csg_torch.data.digests import digest_of
 from csg_torch.data.labels import parse_groups, parse_labels
-from csg_torch.data.source import Piece, Source
-from csg_torch.data.values import Values, finite_range, scan_values
+from csg_torch.data.mapped import MappedArray
+from csg_torch.data.source import PIECE_VALUES, Piece, Source, require_count, require_pixels
+from csg_torch.data.values import Values, as_features, finite_range, scan_values
 from csg_torch.errors import InputError
 from csg_torch.runtime.batching import slices
 from csg_torch.runtime.tensors import as_tensor
 
 MAX_CHANNELS = 16
-PIECE_VALUES = 1 << 23
 
 
 def array_source(
     name: str, data: Any, labels: Any = None, groups: Any = None, class_names: Sequence[Any] | None = None
 ) -> Source:
     """From features [N,D], grey images [N,H,W], or images with channels first or last."""
-    if not isinstance(data, np.ndarray):
+    if not isinstance(data, np.ndarray | MappedArray):
         data = as_tensor(name, data)
     if data.ndim not in (2, 3, 4) or 0 in data.shape:
         problem = (
@@ -32,6 +32,8 @@ def array_source(
         )
         raise InputError(f"{name} {problem}: its shape is {list(data.shape)}.")
     count, each = len(data), math.prod(data.shape[1:])
+    require_count(name, count)
+    require_pixels(name, each // data.shape[1 if data.shape[1] < data.shape[-1] else -1] if data.ndim == 4 else each)
     parsed_labels = None if labels is None else parse_labels(f"The labels of {name}", labels, count, class_names)
     parsed_groups = None if groups is None else parse_groups(f"The groups of {name}", groups, count)
     everything = (as_tensor(name, data[part]) for part in slices(count, each, PIECE_VALUES))
@@ -55,11 +57,13 @@ def array_source(
             items = as_tensor(name, data[chosen])
             if data.ndim > 2:
                 items = values.convert(channels_first(items, axes)[:, : shape[0]])
-            elif items.dtype not in (torch.uint8, torch.float32):
-                items = items.float() if items.element_size() < 4 else items.double()
+            else:
+                items = as_features(items)
             yield Piece(chosen, items)
 
     def digest() -> str:
+        if isinstance(data, MappedArray):
+            return digest_of([data.stamp, data.offset, data.rows])
         return digest_of(as_tensor(name, data[part]) for part in slices(count, each, PIECE_VALUES))
 
     return Source(name, count, shape, read, values, parsed_labels, parsed_groups, content_digest=digest)

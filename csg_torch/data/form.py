@@ -40,12 +40,10 @@ class Form:
         items = items.to(device, non_blocking=device.type == "cuda")
         if self.is_features:
             return items
-        if items.shape[1] == 3 and self.shape[0] == 1:
-            grey = (items * torch.tensor(LUMA, dtype=torch.float32, device=device)[:, None, None]).sum(1, keepdim=True)
-            items = _like(grey, items)
+        items = with_channels(items, min(items.shape[1], self.shape[0]))
         if not self.mixed_sizes:
             items = resized(items, self.shape[1], self.shape[2])
-        return items.expand(-1, self.shape[0], -1, -1)
+        return with_channels(items, self.shape[0])
 
     def _differences(self, source: Source) -> list[str]:
         """Notes on what can be converted; errors for what cannot."""
@@ -78,6 +76,14 @@ class Form:
                 "which can itself change texture."
             )
         return notes
+
+
+def with_channels(images: Tensor, channels: int) -> Tensor:
+    """Colour as grey, or grey as colour."""
+    if images.shape[1] == 3 and channels == 1:
+        weights = torch.tensor(LUMA, dtype=torch.float32, device=images.device)[:, None, None]
+        return _like((images * weights).sum(1, keepdim=True), images)
+    return images.expand(-1, channels, -1, -1)
 
 
 def resized(images: Tensor, height: int, width: int) -> Tensor:

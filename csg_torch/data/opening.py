@@ -1,9 +1,8 @@
 """From whatever a user passes to a `Source`, or to the targets that it stands for."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,40 +10,35 @@ import numpy as np
 from torch import Tensor
 
 from csg_torch.data.arrays import array_source
-from csg_torch.data.numpy_files import open_npy, open_npz
+from csg_torch.data.layouts import path_layout, split_path
+from csg_torch.data.parts import REFERENCE_SPLITS, TARGET_SPLITS, Opener, Target
 from csg_torch.data.source import Source
-from csg_torch.errors import InputError, require_choice
+from csg_torch.errors import InputError
 from csg_torch.settings import checked_integer
+
+__all__ = ["Target", "adapted_reference", "find_targets", "open_photos", "open_source", "path_name"]
 
 _MOST_PHOTOS = 32
 
 
-@dataclass(frozen=True)
-class Target:
-    """One set to compare. It is opened when its turn comes, so a long suite starts at once and holds one at a time."""
-
-    name: str
-    severity: int | None
-    open: Callable[[], Source]
-    on_disk: bool = False  # A bad file fails alone; a bad array stops the run before it starts.
-    adapt_reference: Callable[[Source], Source] | None = None  # What was done to its clean images, such as a crop
-
-
 def adapted_reference(reference: Source, targets: Sequence[Target]) -> Source:
     """The reference as these targets need it; the same object if they need nothing."""
-    adapt = next((target.adapt_reference for target in targets if target.adapt_reference), None)
-    return reference if adapt is None else adapt(reference)
+    for target in targets:
+        if target.adapt_reference:
+            try:
+                return target.adapt_reference(reference)
+            except InputError:  # It fails alone when its turn comes, and the next can tell.
+                continue
+    return reference
 
 
 def open_source(given: Any, name: str) -> Source:
-    """`name` stands in messages for data that has no path."""
+    """Of a dataset with splits, the training split. `name` stands in messages for data that has no path."""
     if isinstance(given, Source):
         return given
     if isinstance(given, str | os.PathLike):
-        path = _existing(given)
-        openers = {".npy": open_npy, ".npz": open_npz}
-        require_choice(f"kind of file for {path}:", path.suffix.lower(), openers)
-        return openers[path.suffix.lower()](path)
+        path, part = split_path(given)
+        return path_layout(path, part, as_target=False).one(path, REFERENCE_SPLITS).open()
     if isinstance(given, tuple):
         if len(given) not in (2, 3):
             raise InputError(f"{name} must be (images, labels) or (images, labels, groups), not {len(given)} items.")
@@ -62,31 +56,61 @@ def open_photos(given: Any) -> list[Tensor] | None:
 
 
 def find_targets(given: Any) -> list[Target]:
-    """From a source, {name: source} or {name: {severity: source}}."""
-    if not isinstance(given, Mapping):
-        given = {Path(given).stem if isinstance(given, str | os.PathLike) else "target": given}
-    targets = [target for name, source in given.items() for target in _targets(str(name), source)]
+    """From a source, a suite, {name: source or suite} or {name: {severity: source}}."""
+    if isinstance(given, Mapping):
+        targets = [target.under(str(name)) for name, source in given.items() for target in _targets(str(name), source)]
+    else:
+        name = path_name(given) if isinstance(given, str | os.PathLike) else "target"
+        targets = [replace(target, name=target.name or name) for target in _targets(name, given)]
     if len(targets) == 1:  # It is opened early to be checked, and need not be opened again.
-        return [replace(targets[0], open=cache(targets[0].open))]
+        return [replace(targets[0], open=_Once(targets[0].open))]
     if not targets:
         raise InputError("There is no target to compare.")
     return targets
 
 
-def _targets(name: str, given: Any, severity: int | None = None) -> Iterator[Target]:
+def path_name(given: str | os.PathLike[str]) -> str:
+    """What a target is called after its path."""
+    path, part = split_path(given)
+    name = Path(os.path.abspath(path)).name if path.is_dir() else path.stem  # noqa: PTH100 (links keep their name)
+    return name if part in (None, "flat", "classes", "sets") or "=" in str(part) else f"{name}/{part}"
+
+
+def _targets(name: str, given: Any, severity: int | None = None) -> list[Target]:
+    """Named within `name`."""
     if isinstance(given, Mapping) and severity is None:
-        for level, source in given.items():
-            yield from _targets(name, source, checked_integer(f"Each severity of {name!r}", level))
-    elif isinstance(given, str | os.PathLike):
-        path = _existing(given)
-        yield Target(name, severity, lambda: open_source(path, name), on_disk=True)
-    else:
-        source = open_source(given, "the target" if name == "target" else f"target {name!r}")
-        yield Target(name, severity, lambda: source)
+        levels = [checked_integer(f"Each severity of {name!r}", level) for level in given]
+        return [t for level, source in zip(levels, given.values(), strict=True) for t in _targets(name, source, level)]
+    if isinstance(given, str | os.PathLike):
+        return _path_targets(given, severity)
+    source = open_source(given, "the target" if name == "target" else f"target {name!r}")
+    return [Target("", severity, lambda: source)]
 
 
-def _existing(given: str | os.PathLike[str]) -> Path:
-    path = Path(given).expanduser()
-    if not path.exists():
-        raise InputError(f"{path} does not exist.")
-    return path
+def _path_targets(given: str | os.PathLike[str], severity: int | None) -> list[Target]:
+    path, part = split_path(given)
+    path = path.absolute()  # It is opened later, maybe in another process.
+    try:
+        layout = path_layout(path, part, as_target=True)
+        if layout.is_suite and severity is None:
+            return layout.parts
+        return [replace(layout.one(path, TARGET_SPLITS), severity=severity)]
+    except InputError as error:
+        reason = str(error)
+
+    def fail() -> Source:
+        raise InputError(reason)
+
+    return [Target("", severity, fail, on_disk=True)]
+
+
+class _Once:
+    """Like `functools.cache`, which cannot be sent to another process."""
+
+    def __init__(self, opener: Opener) -> None:
+        self._opener = opener
+        self._source: Source | None = None
+
+    def __call__(self) -> Source:
+        self._source = self._source or self._opener()
+        return self._source

@@ -1,6 +1,7 @@
 """What the engine knows of any data: labels, names, and how to read chosen images."""
 
 import copy
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
@@ -15,6 +16,7 @@ from csg_torch.data.values import Values
 from csg_torch.errors import InputError
 
 MAX_COUNT = 50_000_000
+MAX_PIXELS = 80_000_000
 PIECE_VALUES = 1 << 23
 _MOST_NAMED = 100
 
@@ -47,6 +49,7 @@ class Source:
     clean: "Source | None" = None  # What a corrupted source is made from
     notes: tuple[str, ...] = ()  # What was done to read it, for the summary
     unreadable: dict[int, str] = field(default_factory=dict)
+    oddities: dict[int, str] = field(default_factory=dict)  # How an image that was read differed from the rest
     content_digest: Digest = lambda: None
 
     def digest(self) -> str | None:
@@ -64,6 +67,14 @@ class Source:
         reasons = [self.unreadable[index] for index in sorted(self.unreadable)]
         return [f"Unreadable images skipped: {len(reasons):,}.", *reasons[:_MOST_NAMED]] if reasons else []
 
+    def reading_notes(self) -> list[str]:
+        """On the images read so far."""
+        counts = sorted(Counter(self.oddities.values()).items())
+        return [*(f"{oddity}: {count:,}." for oddity, count in counts), *self.unreadable_notes()]
+
+    def noted(self, *notes: str) -> "Source":
+        return replace(self, notes=(*self.notes, *notes)) if notes else self
+
     def mapped(self, change: Callable[[Piece], Tensor], **fields: object) -> "Source":
         """The same source with each piece changed as it is read, and with other `fields`."""
         result = copy.copy(self)
@@ -77,6 +88,13 @@ def require_count(name: str, count: int) -> None:
         raise InputError(f"{name} is empty.")
     if count > MAX_COUNT:
         raise InputError(f"{name} holds more than {MAX_COUNT:,} items, which is the limit. Pass a random part of it.")
+
+
+def require_pixels(name: str, pixels: int) -> None:
+    if pixels > MAX_PIXELS:
+        raise InputError(
+            f"{name} has {pixels:,} pixels an image, and the limit is {MAX_PIXELS:,}. Cut them into tiles."
+        )
 
 
 def origins(names: np.ndarray | None, period: int | None, indices: np.ndarray) -> np.ndarray:
@@ -100,6 +118,7 @@ def pooled(name: str, parts: Sequence[Source]) -> Source:
                 Piece(piece.indices + start, piece.items) for piece in part.read(indices[owners == owner] - start)
             )
             result.unreadable.update({int(index + start): reason for index, reason in part.unreadable.items()})
+            result.oddities.update({int(index + start): oddity for index, oddity in part.oddities.items()})
 
     def content_digest() -> str | None:
         digests = [part.digest() for part in parts]
@@ -107,7 +126,7 @@ def pooled(name: str, parts: Sequence[Source]) -> Source:
 
     result = copy.copy(first)
     result.name, result.count, result.period = name, int(bounds[-1]), first.count
-    result.read, result.content_digest, result.unreadable = read, content_digest, {}
+    result.read, result.content_digest, result.unreadable, result.oddities = read, content_digest, {}, {}
     result.labels = _joined_labels(name, [part.labels for part in parts if part.labels is not None])
     for attribute in ("groups", "names"):
         arrays = [getattr(part, attribute) for part in parts]

@@ -42,6 +42,13 @@ class Values:
         return f"values in 0–{255 / self.scale:.0f}"
 
 
+def as_features(items: Tensor) -> Tensor:
+    """In a type that the stages take, and that loses nothing."""
+    if items.dtype in (torch.uint8, torch.float32):
+        return items
+    return items.float() if items.element_size() < 4 else items.double()
+
+
 def finite_range(what: str, piece: Tensor) -> tuple[float, float]:
     low, high = (float(bound) for bound in (piece.byte() if piece.dtype == torch.bool else piece).aminmax())
     if not (math.isfinite(low) and math.isfinite(high)):
@@ -51,8 +58,11 @@ def finite_range(what: str, piece: Tensor) -> tuple[float, float]:
     return low, high
 
 
-def scan_values(what: str, pieces: Iterable[Tensor], sixteen_bit: bool = False) -> Values:
-    """Reads pixels of any type but uint8 once: NaN and infinity are errors."""
+def scan_values(what: str, pieces: Iterable[Tensor], sixteen_bit: bool = False, declared: bool = False) -> Values:
+    """Reads pixels of any type but uint8 once: NaN and infinity are errors.
+
+    16-bit values that all fit a byte are taken for bytes, unless a file has `declared` their depth.
+    """
     low, high, samples = math.inf, -math.inf, []
     whole_at = {1.0, 255.0, 1 / 257}
     for piece in pieces:
@@ -73,7 +83,7 @@ def scan_values(what: str, pieces: Iterable[Tensor], sixteen_bit: bool = False) 
         return (low >= 0 and high <= top) or bool(spills and piece.is_floating_point())
 
     scale: float | None = None
-    if sixteen_bit and high > 255:
+    if sixteen_bit and (declared or high > 255):
         scale = 1 / 257
     elif fits(1) and (piece.is_floating_point() or piece.dtype == torch.bool):
         scale = 255.0

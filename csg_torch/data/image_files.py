@@ -1,0 +1,81 @@
+"""Image files as a source, and the listing of a folder's files."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from csg_torch.data.ahead import in_threads
+from csg_torch.data.digests import digest_of, file_stamp
+from csg_torch.data.items import item_source
+from csg_torch.data.pictures import is_image_name, read_picture
+from csg_torch.data.source import Source, require_count
+from csg_torch.errors import InputError
+
+_LITTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
+
+
+class Listing(NamedTuple):
+    """Sorted names, without what is hidden or left by an operating system."""
+
+    folders: list[str]
+    files: list[str]
+
+
+def files_source(name: str, root: str | os.PathLike[str], paths: Sequence[str]) -> Source:
+    """`paths` are absolute or start from `root`, and are the images' ids."""
+    names = np.array(paths, dtype=object)
+    start = str(Path(root).absolute())  # The working folder may change before the files are read.
+
+    def place(index: int) -> str:
+        return os.path.join(start, names[index])  # noqa: PTH118 (a Path for each of a million files is slow)
+
+    source = item_source(name, len(names), in_threads(lambda index: read_picture(place(index))), names)
+    source.content_digest = lambda: digest_of(file_stamp(place(index)) for index in range(len(names)))
+    return source
+
+
+def paths_source(name: str, paths: Sequence[str | os.PathLike[str]]) -> Source:
+    return files_source(name, ".", [Path(path).expanduser().as_posix() for path in paths])
+
+
+def listing(folder: str | Path) -> Listing:
+    found = Listing([], [])
+    for entry in _entries(folder):
+        (found.folders if entry.is_dir() else found.files).append(entry.name)
+    return Listing(sorted(found.folders), sorted(found.files))
+
+
+def holds_images(folder: Path) -> bool:
+    """Directly. It stops at the first."""
+    return any(is_image_name(entry.name) and not entry.is_dir() for entry in _entries(folder))
+
+
+def list_images(folder: str | Path) -> list[str]:
+    """Paths from the folder, at any depth, in the order of torchvision's `ImageFolder`. Links are followed."""
+    found: list[str] = []
+
+    def walk(inner: str, above: frozenset[str]) -> None:
+        place = f"{folder}/{inner}"
+        real = os.path.realpath(place)
+        if real in above:  # A link back up the tree
+            return
+        folders, files = listing(place)
+        found.extend(inner + name for name in files if is_image_name(name))
+        if found:
+            require_count(str(folder), len(found))
+        for name in folders:
+            walk(f"{inner}{name}/", above | {real})
+
+    walk("", frozenset())
+    return found
+
+
+def _entries(folder: str | Path) -> Iterator[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            yield from (entry for entry in entries if entry.name[0] != "." and entry.name.lower() not in _LITTER)
+    except OSError as error:
+        raise InputError(f"The folder {folder} cannot be read: {error.strerror}.") from error
