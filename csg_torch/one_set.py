@@ -10,7 +10,7 @@ from csg_torch.corruptions.suites import SUITES
 from csg_torch.data.arrays import array_source, channels_first, image_axes
 from csg_torch.data.opening import open_photos, open_source
 from csg_torch.engine import draws
-from csg_torch.engine.measure import Measured, measure
+from csg_torch.engine.measure import Measured, measure, with_search_chosen
 from csg_torch.engine.reference import fit_reference
 from csg_torch.errors import InputError, require_choice
 from csg_torch.metric.spectrum import MAX_CLASSES
@@ -43,6 +43,7 @@ def complexity(source: Any, *, progress: bool | Callback | None = None, **given:
         fitted = fit_reference(opened, settings, device, callback)
         meter = Meter(callback, "Scoring", 1)
         rows = draws.capped(fitted.scored_rows, fitted.codes, most)
+        settings = with_search_chosen(settings, fitted.features, len(rows))
         present, codes, counts = np.unique(fitted.codes[rows], return_inverse=True, return_counts=True)
         asked = draws.ranks_within(codes) < (settings.samples or len(codes))
         tensors = [torch.from_numpy(part).to(device)[None] for part in (rows, codes, np.array(len(rows)), asked)]

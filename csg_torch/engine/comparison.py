@@ -22,6 +22,7 @@ from csg_torch.engine import saved
 from csg_torch.engine.cluster import run_on_cluster
 from csg_torch.engine.job import Job
 from csg_torch.engine.journal import Journal
+from csg_torch.engine.measure import with_search_chosen
 from csg_torch.engine.reference import Reference, fit_reference
 from csg_torch.engine.run import Finished, run_targets
 from csg_torch.errors import InputError
@@ -134,11 +135,14 @@ class Comparison:
         """`earlier` is None for a run that has no journal."""
         results = _whole_results(earlier or [])
         due = [at for at, target in enumerate(targets) if (target.name, target.severity) not in results]
-        run = describe_run(reference.name, reference.notes, self.settings, self.device)
+        # The target is taken to be as large as the reference. A cluster's workers may not have FAISS.
+        largest = 2 * int(np.bincount(reference.codes[reference.trained :], minlength=1).max())
+        settings = with_search_chosen(self.settings, reference.features, largest if self.cluster is None else 0)
+        run = describe_run(reference.name, reference.notes, settings, self.device)
         meter = Meter(self.progress, "Comparing", len(targets))
         meter(len(results))
         used = set()
-        with closing(self._scored(reference, targets, due, earlier, meter)) as scored:
+        with closing(replace(self, settings=settings)._scored(reference, targets, due, earlier, meter)) as scored:
             for batch, device in scored:
                 keep(batch)
                 results |= _whole_results(batch)
