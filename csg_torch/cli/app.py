@@ -8,13 +8,13 @@ from typing import Annotated
 import typer
 
 from csg_torch import __version__
-from csg_torch.cli import comparing, others
+from csg_torch.cli import comparing, others, paper
 from csg_torch.errors import InputError
 
 BAD_INPUT, FAILURE = 2, 3
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (others.demo, comparing.compare, others.complexity, others.info):
+for command in (others.demo, comparing.compare, others.complexity, paper.paper, others.info):
     app.command()(command)
 
 
