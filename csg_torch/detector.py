@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +18,7 @@ from csg_torch.engine.comparison import Comparison
 from csg_torch.engine.job import Job
 from csg_torch.engine.reference import Reference, fit_reference
 from csg_torch.errors import InputError
+from csg_torch.report.provenance import describe_run
 from csg_torch.report.results import Report
 from csg_torch.report.thumbnails import Pictures, read_thumbnails
 from csg_torch.runtime.devices import pick_device
@@ -103,6 +105,16 @@ class Detector:
         detector = cls(progress=progress, **vars(chosen))
         detector._fit = saved.restore(tensors, detector.settings, detector.device)
         return detector
+
+    def to_dict(self) -> dict[str, Any]:
+        """What was fitted, and with what settings, as JSON."""
+        reference, _ = self._fitted
+        return {
+            **asdict(describe_run(reference.name, reference.notes, self.settings, self.device)),
+            "count": reference.count,
+            "shape": list(reference.form.shape),
+            "classes": [] if reference.labels is None else list(reference.labels.classes),
+        }
 
     @property
     def _fitted(self) -> tuple[Reference, Source | Pictures | None]:

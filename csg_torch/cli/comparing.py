@@ -8,17 +8,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import csg_torch
+from csg_torch.cli.gates import Gates
 from csg_torch.cli.options import Json, Out, Overwrite, Quiet, with_settings
 from csg_torch.errors import InputError
-from csg_torch.runtime.files import make_folder
 
 if TYPE_CHECKING:
     from csg_torch.report.results import Report
 
+Page = Annotated[bool, typer.Option(help="Write report.html and the figures to --out, beside the tables.")]
+
 
 @with_settings
 def compare(
-    reference: Annotated[Path, typer.Argument(help="The images to compare with.")],
+    reference: Annotated[Path, typer.Argument(help="The images to compare with, or a detector from csg fit.")],
     targets: Annotated[list[Path] | None, typer.Argument(help="Sets to check, or whole suites.")] = None,
     *,
     out: Out = None,
@@ -27,42 +29,64 @@ def compare(
     ] = None,
     severities: Annotated[str | None, typer.Option(help="Severities for --corrupt, such as 1,3,5.")] = None,
     frost_photos: Annotated[Path | None, typer.Option(help="Photographs for the frost corruption.")] = None,
+    fail_on_shift: Annotated[
+        bool, typer.Option("--fail-on-shift", help="Exit with 1 if anything has shifted.")
+    ] = False,
+    fail_below: Annotated[
+        float | None, typer.Option(help="Exit with 1 if a class has shifted, and scores below this.", metavar="CSG")
+    ] = None,
+    ray: Annotated[
+        str | None,
+        typer.Option(
+            help="Spread the targets over a Ray cluster: HOST:PORT, auto, or else one started here.",
+            metavar="[ADDRESS]",
+        ),
+    ] = None,
+    page: Page = True,
     overwrite: Overwrite = False,
     as_json: Json = False,
     quiet: Quiet = False,
     settings: dict[str, Any],
 ) -> None:
-    """Score each class of each target against the reference."""
-    if out is not None:
-        make_folder(out)
+    """Score each class of each target against the reference.
+
+    With --out, the same command resumes after an interruption.
+    """
+    gates = Gates(fail_on_shift, fail_below)
     report = csg_torch.compare(
         reference,
         _named(targets) if targets else None,
         corrupt=[name.strip() for names in corrupt for name in names.split(",")] if corrupt else None,
         severities=None if severities is None else _numbers(severities),
         frost_photos=frost_photos,
+        out=out,
+        overwrite=overwrite,
+        page=page,
+        ray=ray,
         progress=not quiet,
         **settings,
     )
-    deliver(report, out, overwrite, as_json)
+    deliver(report, out, as_json)
+    gates.apply(report)
 
 
-def deliver(report: "Report", out: Path | None, overwrite: bool, as_json: bool) -> None:
+def deliver(report: "Report", out: Path | None, as_json: bool) -> None:
     from csg_torch.cli import display
 
     if as_json:
-        print(json.dumps(report.to_dict()))
+        print(json.dumps(report.to_dict()), flush=True)
     else:
         display.show_report(report)
     if out is not None:
-        report.save(out, overwrite=overwrite)
         display.show_saved(out)
     if failed := [result for result in report.results if result.error]:
         raise InputError(f"{len(failed)} of {len(report.results)} targets failed. The first: {failed[0].error}")
 
 
-def _named(paths: list[Path]) -> dict[str, Path]:
+def _named(paths: list[Path]) -> Path | dict[str, Path]:
     """By stem, or by the whole path where stems repeat."""
+    if len(paths) == 1:
+        return paths[0]
     stems = [path.resolve().name if path.is_dir() else path.stem for path in paths]
     repeats = Counter(stems)
     return {stem if repeats[stem] == 1 else str(path): path for stem, path in zip(stems, paths, strict=True)}

@@ -1,9 +1,12 @@
 """Gates for a CI job. They pass only on evidence: every target was checked, and none has shifted too far."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from csg_torch.errors import InputError
+
+if TYPE_CHECKING:
+    from csg_torch.report.results import Report
 
 _MOST_UNCHECKED = 0.1
 
@@ -21,18 +24,16 @@ class Gates:
         if self.below is not None and not 0 < self.below <= 1:
             raise InputError(f"--fail-below must be above 0 and at most 1, not {self.below}.")
 
-    def apply(self, content: dict[str, Any]) -> None:
-        """`content` is a report's `to_dict()`."""
+    def apply(self, report: "Report") -> None:
         if not self.on_shift and self.below is None:
             return
-        if content["shifted"]:
+        if report.shifted:
             if self.on_shift:
                 raise ShiftFound("--fail-on-shift: the data has shifted.")
-            shifted = [record for record in (*content["rows"], *content["summary"]) if record["shifted"]]
-            worst = min(shifted, key=lambda record: record["csg"])
+            worst = min((row for row in report.row_records if row["shifted"]), key=lambda row: row["csg"])
             if worst["csg"] < self.below:
                 raise ShiftFound(f"--fail-below {self.below:g}: {_name(worst)} has shifted, to CSG {worst['csg']:.3f}.")
-        for summary in content["summary"]:
+        for summary in report.summary_records:
             if summary["shifted"] is None:
                 raise InputError(f"The gate cannot pass: {_name(summary)} has no verdict. {summary['note']}")
             if (share := summary["unchecked_share"]) > _MOST_UNCHECKED:

@@ -1,15 +1,16 @@
-"""`csg demo`, `csg complexity` and `csg info`."""
+"""`csg demo`, `csg fit`, `csg complexity` and `csg info`."""
 
 import json
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import csg_torch
-from csg_torch.cli.comparing import deliver
+from csg_torch.cli.comparing import Page, deliver
 from csg_torch.cli.options import Json, Out, Overwrite, Quiet, with_settings
-from csg_torch.runtime.files import make_folder
+from csg_torch.runtime.files import held, writable_file
 
 _DEMO_CORRUPTIONS = ["gaussian_noise", "gaussian_blur", "contrast", "jpeg_compression"]
 
@@ -34,6 +35,7 @@ def demo_digits() -> list[tuple[Any, Any]]:
 def demo(
     *,
     out: Out = None,
+    page: Page = True,
     overwrite: Overwrite = False,
     as_json: Json = False,
     quiet: Quiet = False,
@@ -42,9 +44,50 @@ def demo(
     """Score half of scikit-learn's digits, clean and corrupted, against the other half."""
     reference, target = demo_digits()
     report = csg_torch.compare(
-        reference, target, corrupt=_DEMO_CORRUPTIONS, severities=[1, 3, 5], progress=not quiet, **settings
+        reference,
+        target,
+        corrupt=_DEMO_CORRUPTIONS,
+        severities=[1, 3, 5],
+        out=out,
+        overwrite=overwrite,
+        page=page,
+        progress=not quiet,
+        **settings,
     )
-    deliver(report, out, overwrite, as_json)
+    deliver(report, out, as_json)
+
+
+@with_settings
+def fit(
+    reference: Annotated[Path, typer.Argument(help="The images that later sets will be compared with.")],
+    *,
+    out: Annotated[Path, typer.Option(help="The detector's file.", metavar="FILE")],
+    for_target: Annotated[
+        Path | None,
+        typer.Option("--for", help="A suite, such as ImageNet-C, whose resize and crop to apply.", metavar="TARGET"),
+    ] = None,
+    thumbnails: Annotated[
+        bool, typer.Option("--thumbnails", help="Keep some small reference pictures, for reports to show.")
+    ] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it is there.")] = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+    settings: dict[str, Any],
+) -> None:
+    """Fit a reference once, and save it as a detector that compare takes in its place."""
+    from csg_torch.cli import display
+
+    writable_file(out, overwrite)  # Before the training
+    detector = csg_torch.Detector(progress=not quiet, **settings).fit(reference, for_target=for_target)
+    path = detector.save(out, thumbnails=thumbnails, overwrite=overwrite)
+    fitted = detector.to_dict()
+    if as_json:
+        print(json.dumps(fitted), flush=True)
+    else:
+        classes = f"{len(fitted['classes']):,} classes" if fitted["classes"] else "no labels"
+        for line in (*fitted["reference_notes"], f"Fitted {reference}: {fitted['count']:,} items, {classes}."):
+            display.say(line)
+    display.show_saved(path)
 
 
 @with_settings
@@ -60,16 +103,15 @@ def complexity(
     """Measure how much the classes of one set overlap."""
     from csg_torch.cli import display
 
-    if out is not None:
-        make_folder(out)
-    result = csg_torch.complexity(dataset, progress=not quiet, **settings)
-    if as_json:
-        print(json.dumps(result.to_dict()))
-    else:
-        display.show_complexity(result)
-    if out is not None:
-        result.save(out, overwrite=overwrite)
-        display.show_saved(out)
+    with nullcontext() if out is None else held(out):
+        result = csg_torch.complexity(dataset, progress=not quiet, **settings)
+        if as_json:
+            print(json.dumps(result.to_dict()), flush=True)
+        else:
+            display.show_complexity(result)
+        if out is not None:
+            result.save(out, overwrite=overwrite)
+            display.show_saved(out)
 
 
 def info(as_json: Json = False) -> None:
@@ -79,6 +121,6 @@ def info(as_json: Json = False) -> None:
 
     machine = describe_machine()
     if as_json:
-        print(json.dumps(machine))
+        print(json.dumps(machine), flush=True)
     else:
         display.show_machine(machine)

@@ -12,6 +12,7 @@ from unittest.mock import patch
 import torch
 
 from csg_torch.errors import InputError
+from csg_torch.extras import require
 
 LOCAL = "local"
 
@@ -19,11 +20,7 @@ _one_at_a_time = threading.Lock()  # A process has one connection to Ray.
 
 
 def require_ray() -> ModuleType:
-    try:
-        import ray
-    except ImportError as error:
-        raise InputError("ray needs Ray: pip install 'csg-torch[ray]'.") from error
-    return ray
+    return require("ray", "A Ray cluster")
 
 
 def checked_address(given: object) -> str | None:
