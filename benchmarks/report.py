@@ -10,6 +10,7 @@ from benchmarks.common import machine, parser, show
 from csg_torch import Report
 from csg_torch.corruptions.suites import SUITES
 from csg_torch.records import Images, Proportions, Row, TargetResult
+from csg_torch.report.figures import report_drawings
 from csg_torch.report.folders import figure_files
 from csg_torch.report.provenance import describe_run
 from csg_torch.report.thumbnails import SIDE, Thumbnails
@@ -54,7 +55,7 @@ def measure(report):
         steps = {
             "tables_s": lambda: report.save(folder, page=False),
             "page_s": report.to_html,
-            "figures_s": lambda: figure_files(report.figures(), "svg"),
+            "figures_s": lambda: figure_files(report_drawings(report), "svg"),
             "load_s": lambda: Report.load(folder),
         }
         for name, step in steps.items():

@@ -93,7 +93,7 @@ def _show_classes(rows: Sequence[Record]) -> None:
     shown = _most_shifted(rows, "classes")
     cells = ((_name(r["label"]), f"{r['n_reference']} / {r['n_target']}", *_score_cells(r)) for r in shown)
     show_table(("Class", "Images", *_SCORE_HEADINGS), cells)
-    _show_notes([(f"Class {whom}", note) for whom, note in wording.class_notes(rows)])
+    _show_notes(wording.class_notes(rows))
 
 
 def _show_targets(summaries: Sequence[Record]) -> None:
@@ -157,7 +157,7 @@ def _show_notes(notes: Sequence[tuple[str, str]]) -> None:
 def _show_answer(answer: wording.Answer) -> None:
     say("")
     say(answer.title, "bold")
-    for line in filter(None, [" ".join(answer.details), *answer.cautions]):
+    for line in (*answer.details, *answer.cautions):
         say(line)
 
 

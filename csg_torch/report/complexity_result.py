@@ -12,6 +12,7 @@ import pandas as pd
 from csg_torch.errors import require_choice
 from csg_torch.records import Run
 from csg_torch.report import folders, storage
+from csg_torch.report.complexity_figures import complexity_drawings
 from csg_torch.report.tables import csv_text, label_column
 from csg_torch.settings import checked_integer
 
@@ -64,13 +65,11 @@ class Complexity:
 
     def figures(self) -> dict[str, "Figure"]:
         """New matplotlib figures, by name."""
-        from csg_torch.report.complexity_figures import complexity_figures
-
-        return complexity_figures(self)
+        return folders.figure_objects(complexity_drawings(self))
 
     def to_html(self) -> str:
         """The page, as one file that needs no other."""
-        return self._page(folders.figure_files(self.figures(), "svg"), "svg")
+        return self._page(folders.figure_files(complexity_drawings(self), "svg"), "svg")
 
     def save(
         self, folder: str | os.PathLike[str], *, overwrite: bool = False, page: bool = True, figure_format: str = "svg"
@@ -84,7 +83,7 @@ class Complexity:
             "pairs.csv": csv_text(self.confused_pairs(_MOST_SAVED_PAIRS)),
         }
         if page:
-            drawn = folders.figure_files(self.figures(), figure_format)
+            drawn = folders.figure_files(complexity_drawings(self), figure_format)
             files |= {_PAGE: self._page(drawn, figure_format), **folders.in_folder(drawn, figure_format)}
         return folders.save(folder, files, overwrite, _PAGE, _FIGURES)
 

@@ -1,52 +1,49 @@
-"""A comparison's matplotlib figures. Those that take a table take a `Report.table`, or any of its rows."""
+"""A comparison's figures. Those that take a table take a `Report.table`, or any of its rows."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
-from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection, PolyCollection
-from matplotlib.figure import Figure
 
 from csg_torch.report import canvas, palette
-from csg_torch.report.canvas import chart, label, one_at_a_time, room_for, scale, short_names
+from csg_torch.report.canvas import chart, room_for, short_names, x_scale, y_scale
+from csg_torch.report.drawing import SIZE, Areas, Dots, Drawing, Label, Lines, Panel, Picture
 from csg_torch.report.examples import Example, map_points
 from csg_torch.report.grid import Grid, severity_curves
 from csg_torch.report.mixes import MixChange, mix_changes
+from csg_torch.report.palette import MISSING, MUTED, REFERENCE, TARGET
 from csg_torch.report.wording import target_name
 
 if TYPE_CHECKING:
     from csg_torch.report.results import Report
 
+TICKS = (0, 0.2, 0.4, 0.6, 0.8, 1)
 _LOW_IS_LARGE = "Low CSG means a large shift."
-_TICKS = np.linspace(0, 1, 6)
 _MOST_BARS = 12  # Classes
 _MOST_NAMED = 120  # Classes along an axis
-_MOST_NUMBERED = 100  # Cells
+_MOST_NUMBERED = 240  # Cells
 _PANELS = 5  # In a row
 
 
-def report_figures(report: "Report") -> dict[str, Figure]:
+def report_drawings(report: "Report") -> dict[str, Drawing]:
     table = report.table
-    figures = {}
+    drawings = {}
     if len(table):
-        figures["heat_map"] = heat_map(table)
-    if severity_curves(table):
-        figures["severity"] = severity(table)
+        drawings["heat_map"] = heat_map(table)
+    if curves := severity_curves(table):
+        drawings["severity"] = severity(curves)
     if (report.summary["classes"] > 1).any():
-        figures |= {"spread": class_spread(table), "classes": scores_by_class(table)}
+        drawings |= {"spread": class_spread(table), "classes": scores_by_class(table)}
     if changes := mix_changes(report):
-        figures["proportions"] = proportions(changes[0])
+        drawings["proportions"] = proportions(changes[0])
     for at, example in enumerate(report.examples):
         if example.images.layout is not None:
-            figures[f"map_{at + 1}"] = example_map(example)
-    return figures
+            drawings[f"map_{at + 1}"] = example_map(example)
+    return drawings
 
 
-@one_at_a_time
-def heat_map(table: pd.DataFrame) -> Figure:
+def heat_map(table: pd.DataFrame) -> Drawing:
     """Targets by classes."""
     grid = Grid.by_severity(table)
     if len(grid.labels) > _MOST_NAMED:
@@ -59,52 +56,54 @@ def heat_map(table: pd.DataFrame) -> Figure:
 
 def matrix(
     title: str, subtitle: str, values: np.ndarray, rows: list[str], labels: Sequence[object], dark: int = 0
-) -> Figure:
+) -> Drawing:
     """Values from 0 to 1 as shades, of which `dark` is the darkest."""
     count, classes = values.shape
-    size = canvas.SIZE if count <= 40 else 7
-    width, height = np.clip(0.5 * classes, 1, max(6, min(0.11 * classes, 12))), max(count, 1) * (size - 5.2) / 13
-    columns, left = _ClassAxis(labels, width), room_for(rows, size)
-    figure, axes = chart(title, subtitle, (width, height), left, bottom=columns.room + 0.5)
+    size = SIZE if count <= 40 else 7
+    box = np.clip(0.5 * classes, 1, max(6, min(0.11 * classes, 12))), count * (size - 5.2) / 13
+    columns, left = _ClassAxis(labels, box[0]), room_for(rows, size)
+    limits = (-0.5, classes - 0.5), (count - 0.5, -0.5)
+    drawing, panel = chart(title, subtitle, box, *limits, left, bottom=columns.room + 0.5)
     tones = np.abs(dark - values)
-    if values.size:
-        axes.imshow(palette.shades(tones), aspect="auto", interpolation="none", origin="upper")
-    canvas.name_rows(axes, range(count), rows, fontsize=size)
-    columns.draw(axes)
+    panel.add(Picture(palette.shades(tones)))
+    canvas.name_rows(panel, range(count), rows, size=size)
+    columns.draw(panel)
     if values.size <= _MOST_NUMBERED and classes <= _MOST_BARS:
         for y, x in np.argwhere(np.isfinite(values)):
-            label(axes, (x, y), f"{values[y, x]:.2f}", ha="center", color=palette.ink_on(tones[y, x]))
-    key = canvas.add_axes(figure, min(left, 1.5), 0.3, 2, 0.1)
-    key.imshow(palette.shades(np.abs(dark - np.linspace(0, 1, 101)))[None], aspect="auto", extent=(0, 1, 0, 1))
-    canvas.name_columns(key, (0, 0.5, 1), ("0", "0.5", "1"), color=palette.MUTED)
-    return figure
+            ink = palette.ink_on(tones[y, x])
+            panel.add(Label((x, y), f"{values[y, x]:.2f}", align="center", colour=ink, size=size))
+    key = drawing.panel((min(left, 1.5), 0.3, 1.6, 0.1), (0, 1), (0, 1))
+    key.add(Picture(palette.shades(np.abs(dark - np.linspace(0, 1, 101)))[None]))
+    canvas.name_columns(key, (0, 0.5, 1), ("0", "0.5", "1"), colour=MUTED)
+    return drawing
 
 
-@one_at_a_time
-def severity(table: pd.DataFrame) -> Figure:
+def severity(curves: dict[str, pd.DataFrame]) -> Drawing:
     """A panel for each target: its mean CSG over its severities, and the range of its classes."""
-    curves = severity_curves(table)
     levels = sorted({level for curve in curves.values() for level in curve.index})
-    across, down = max(min(len(curves), _PANELS), 1), -(-len(curves) // _PANELS)
+    across, down = min(len(curves), _PANELS), -(-len(curves) // _PANELS)
     width = 1.45 if across > 2 else 2.4
     right, below = width + 0.25, 0.62 * width + 0.35  # From one panel to the next
     subtitle = f"The mean, and the band from the lowest class to the highest. {_LOW_IS_LARGE}"
-    figure = canvas.sheet("CSG over severity", subtitle, 0.75 + across * right, 0.5 + down * below)
+    drawing = canvas.sheet("CSG over severity", subtitle, 0.75 + across * right, 0.5 + down * below)
     for at, (name, curve) in enumerate(zip(short_names(curves, int(14 * width)), curves.values(), strict=True)):
         row, column = divmod(at, across)
-        axes = canvas.add_axes(figure, 0.75 + column * right, 0.55 + (down - 1 - row) * below, width, 0.62 * width)
-        axes.set(xlim=(levels[0], levels[-1]), ylim=(0, 1))
-        scale(axes, "y", (0, 0.5, 1), "CSG" if column == 0 else None)
+        box = 0.75 + column * right, 0.55 + (down - 1 - row) * below, width, 0.62 * width
+        panel = drawing.panel(box, (levels[0], levels[-1]), (0, 1))
+        y_scale(panel, (0, 0.5, 1), "CSG" if column == 0 else None)
         if at + across >= len(curves):
-            scale(axes, "x", levels[:: len(levels) // 7 + 1], "Severity", rules=False)
-        label(axes, (0, 1), name, (0, 9), xycoords="axes fraction")
-        axes.fill_between(curve.index, curve["min"], curve["max"], color=palette.REFERENCE, alpha=0.16, linewidth=0)
-        axes.plot(curve.index, curve["mean"], "o-", color=palette.REFERENCE, markersize=3, clip_on=False)
-    return figure
+            x_scale(panel, levels[:: len(levels) // 7 + 1], "Severity", rules=False)
+        mean, low, high = (np.stack([curve.index, curve[part]], 1) for part in ("mean", "min", "max"))
+        panel.add(
+            Label((levels[0], 1), name, (0, 9)),
+            Areas([np.concatenate([low, high[::-1]])], REFERENCE, 0.16),
+            Lines([mean], REFERENCE),
+            Dots(mean[:, 0], mean[:, 1], REFERENCE, 4),
+        )
+    return drawing
 
 
-@one_at_a_time
-def scores_by_class(table: pd.DataFrame) -> Figure:
+def scores_by_class(table: pd.DataFrame) -> Drawing:
     """Each class's score for each target, least shifted target first: bars for a few classes, curves for many."""
     grid = Grid.by_name(table)
     order = np.argsort(-grid.means, kind="stable")
@@ -113,53 +112,56 @@ def scores_by_class(table: pd.DataFrame) -> Figure:
     return draw(grid.csg[order], names, grid.labels, _LOW_IS_LARGE + grid.remarks())
 
 
-def _bars(csg: np.ndarray, names: list[str], labels: Sequence[object], subtitle: str) -> Figure:
+def _bars(csg: np.ndarray, names: list[str], labels: Sequence[object], subtitle: str) -> Drawing:
     count, classes = csg.shape
     keys, slant = short_names(labels), room_for(names) * 0.72
-    size = max(3.0, count * max(0.3, 0.05 * classes)), 3.0
-    figure, axes = chart("CSG by class", subtitle, size, max(0.75, slant), room_for(keys) + 0.35, slant + 0.2)
-    axes.set(xlim=(-0.5, max(count, 1) - 0.5), ylim=(0, 1))
-    scale(axes, "y", _TICKS, "CSG")
-    canvas.name_columns(axes, range(count), names, 45)
+    size, across = (max(3.0, count * max(0.3, 0.05 * classes)), 3.0), (-0.5, max(count, 1) - 0.5)
+    margins = max(0.75, slant), room_for(keys) + 0.35, slant + 0.2
+    drawing, panel = chart("CSG by class", subtitle, size, across, (0, 1), *margins)
+    y_scale(panel, TICKS, "CSG")
+    canvas.name_columns(panel, range(count), names, 45)
     step = 0.84 / max(classes, 1)
-    for at, colour in enumerate(colormaps["viridis"](np.linspace(0, 0.92, classes))):
-        lefts = np.arange(count) - 0.42 + at * step
+    for at, place in enumerate(np.linspace(0, 1, classes)):
+        lefts, colour, corner = np.arange(count) - 0.42 + at * step, palette.of_class(place), 0.97 - at / 14
         bars = [
             [(x, 0), (x, y), (x + step, y), (x + step, 0)] for x, y in zip(lefts, csg[:, at], strict=True) if y >= 0
         ]
-        axes.add_collection(PolyCollection(bars, facecolors=[colour], linewidths=0, label=keys[at]), autolim=False)
-        corner = (1, 0.97 - at / 14)
-        label(axes, corner, "■", (10, 0), xycoords="axes fraction", color=colour, fontsize=10)
-        label(axes, corner, keys[at], (22, 0), xycoords="axes fraction")
-    return figure
+        panel.add(
+            Areas(bars, colour),
+            Label((across[1], corner), "■", (10, 0), colour=colour, size=10),
+            Label((across[1], corner), keys[at], (22, 0)),
+        )
+    return drawing
 
 
-def _curves(csg: np.ndarray, names: list[str], labels: Sequence[object], subtitle: str) -> Figure:
+def _curves(csg: np.ndarray, names: list[str], labels: Sequence[object], subtitle: str) -> Drawing:
     """A band for each target, since twenty curves on one scale hide each other."""
     (count, classes), band = csg.shape, 0.84
-    width = np.clip(0.11 * classes, 5, 12)
-    columns = _ClassAxis(labels, width)
+    size, (left, right) = (np.clip(0.11 * classes, 5, 12), max(0.45 * count, 2.5)), (-0.5, classes - 0.5)
+    columns = _ClassAxis(labels, size[0])
     subtitle = f"Each band runs from 0 to 1, with its mean at the right. {subtitle}"
-    size = width, count * max(0.45, 2.5 / count)
-    figure, axes = chart("CSG by class", subtitle, size, room_for(names), 0.6, columns.room)
-    axes.set(xlim=(-0.5, classes - 0.5), ylim=(0, count))
-    floors = np.arange(count)[::-1]
-    bands = [[(-0.5, y), (-0.5, y + band), (classes - 0.5, y + band), (classes - 0.5, y)] for y in floors]
-    axes.add_collection(PolyCollection(bands, facecolors="#f1f3f6", linewidths=0, zorder=0), autolim=False)
-    axes.vlines(range(0, classes, 5 * (classes // _MOST_NAMED + 1)), 0, count, color="white", linewidth=0.8, zorder=1)
+    drawing, panel = chart(
+        "CSG by class", subtitle, size, (left, right), (0, count), room_for(names), 0.6, columns.room
+    )
+    floors, places = np.arange(count)[::-1], np.arange(classes)
+    panel.add(
+        Areas([[(left, y), (left, y + band), (right, y + band), (right, y)] for y in floors], "#f1f3f6"),
+        Lines([[(x, 0), (x, count)] for x in places[:: 5 * (classes // _MOST_NAMED + 1)]], "#ffffff", 0.8),
+    )
     named = classes <= _MOST_NAMED
     for floor, scores in zip(floors, csg, strict=True):
-        style = {"linewidth": 0.9 if named else 0.4, "markersize": 2, "clip_on": False}
-        axes.plot(floor + band * scores, ".-" if named else "-", color=palette.REFERENCE, **style)
+        heights = floor + band * scores
+        panel.add(Lines([np.stack([places, heights], 1)], REFERENCE, 0.9 if named else 0.4))
+        if named:
+            panel.add(Dots(places, heights, REFERENCE, 2))
         if np.isfinite(scores).any():
-            label(axes, (classes - 0.5, floor + band / 2), f"{np.nanmean(scores):.2f}", (6, 0), color=palette.MUTED)
-    canvas.name_rows(axes, floors + band / 2, names)
-    columns.draw(axes)
-    return figure
+            panel.add(Label((right, floor + band / 2), f"{np.nanmean(scores):.2f}", (6, 0), colour=MUTED))
+    canvas.name_rows(panel, floors + band / 2, names)
+    columns.draw(panel)
+    return drawing
 
 
-@one_at_a_time
-def class_spread(table: pd.DataFrame) -> Figure:
+def class_spread(table: pd.DataFrame) -> Drawing:
     """For each target, a dot for each class, with the lowest and the highest named."""
     grid = Grid.by_name(table)
     scored = np.flatnonzero(np.isfinite(grid.means))
@@ -171,70 +173,67 @@ def class_spread(table: pd.DataFrame) -> Figure:
     ]
     rooms = [room_for([*end, "Highest"]) for end in ends]
     subtitle = f"A dot is a class, and the bar is their mean. {_LOW_IS_LARGE}{grid.remarks()}"
-    size = 5, 0.26 * (len(scored) + 0.8)
-    figure, axes = chart("Spread between classes", subtitle, size, room_for(names) + 0.05, sum(rooms) + 0.2)
-    axes.set(xlim=(0, 1), ylim=(len(scored) - 0.4, -1.2))
-    scale(axes, "x", _TICKS, "CSG")
-    canvas.name_rows(axes, places, names)
-    ranges = [[(np.nanmin(row), y), (np.nanmax(row), y)] for y, row in enumerate(csg)]
-    axes.add_collection(LineCollection(ranges, colors=palette.MISSING, linewidths=1.2, zorder=1), autolim=False)
-    dots = {"markersize": 5.5 if len(grid.labels) <= 30 else 3.5, "markeredgewidth": 0, "alpha": 0.55}
-    heights = np.repeat(places, len(grid.labels))
-    axes.plot(csg.ravel(), heights, "o", color=palette.REFERENCE, clip_on=False, rasterized=csg.size > 4000, **dots)
-    axes.plot(grid.means[scored], places, "|", color=palette.TARGET, markersize=13, markeredgewidth=2, clip_on=False)
+    shape = (5, 0.26 * (len(scored) + 0.8)), (0, 1), (len(scored) - 0.4, -1.2)
+    drawing, panel = chart("Spread between classes", subtitle, *shape, room_for(names) + 0.05, sum(rooms) + 0.2)
+    x_scale(panel, TICKS, "CSG")
+    canvas.name_rows(panel, places, names)
+    few = len(grid.labels) <= 30
+    panel.add(
+        Lines([[(np.nanmin(row), y), (np.nanmax(row), y)] for y, row in enumerate(csg)], MISSING, 1.2),
+        Dots(csg.ravel(), np.repeat(places, len(grid.labels)), REFERENCE, 5.5 if few else 3.5, opacity=0.7),
+        Dots(grid.means[scored], places, TARGET, 13, "|"),
+    )
     for heading, texts, offset in zip(("Lowest", "Highest"), ends, (12, 12 + 72 * rooms[0]), strict=True):
-        for y, text in enumerate([heading, *texts], -1):
-            label(axes, (1, y), text, (offset, 0), color=palette.MUTED if y < 0 else palette.INK)
-    return figure
+        panel.add(Label((1, -1), heading, (offset, 0), colour=MUTED))
+        panel.add(*(Label((1, y), text, (offset, 0)) for y, text in enumerate(texts)))
+    return drawing
 
 
-@one_at_a_time
-def proportions(change: MixChange) -> Figure:
+def proportions(change: MixChange) -> Drawing:
     """The classes whose share of a target differs most from their share of the reference."""
-    names, places = short_names(change.labels), np.arange(len(change.labels))
+    names, places, ticks = short_names(change.labels), range(len(change.labels)), canvas.round_steps(change.largest)
     title = f"Class proportions in {short_names([change.targets[0]])[0]}"
     subtitle = "Blue ● is the reference, and orange ◆ the target." + " The target's are estimated." * change.estimated
-    figure, axes = chart(title, subtitle, (4.5, 0.26 * len(names)), room_for(names))
-    axes.set(xlim=(0, change.largest * 1.05), ylim=(len(names) - 0.5, -0.5))
-    ticks = [tick for tick in axes.get_xticks() if tick <= change.largest * 1.05]
-    scale(axes, "x", ticks, "Share of the images", "{:.1%}")
-    canvas.name_rows(axes, places, names)
-    axes.hlines(places, change.reference, change.target, color=palette.MISSING, linewidth=2, zorder=1)
-    axes.plot(change.reference, places, "o", color=palette.REFERENCE, clip_on=False)
-    axes.plot(change.target, places, "D", color=palette.TARGET, markersize=5, clip_on=False)
-    return figure
+    shape = (4.5, 0.26 * len(names)), (0, ticks[-1]), (len(names) - 0.5, -0.5)
+    drawing, panel = chart(title, subtitle, *shape, room_for(names))
+    x_scale(panel, ticks, "Share of the images", "{:.1%}")
+    canvas.name_rows(panel, places, names)
+    panel.add(
+        Lines([[(change.reference[y], y), (change.target[y], y)] for y in places], MISSING, 2),
+        Dots(change.reference, places, REFERENCE, 6),
+        Dots(change.target, places, TARGET, 5, "D"),
+    )
+    return drawing
 
 
-@one_at_a_time
-def example_map(example: Example) -> Figure:
+def example_map(example: Example) -> Drawing:
     """The t-SNE layout of one row."""
     record, points = example.record, map_points(example)
     target, name = short_names([record["target"], record["label"]])
     title = f"{target_name(target, record['severity'])}: {name}"
-    figure, axes = chart(
-        title, f"CSG {record['csg']:.2f}. Blue ● is the reference, orange × the target.", (3.6, 3.6), 0.2, 0.2, 0.2
+    subtitle = f"CSG {record['csg']:.2f}. Blue ● is the reference, orange × the target."
+    drawing, panel = chart(title, subtitle, (3.6, 3.6), (-0.02, 1.02), (1.02, -0.02), 0.2, 0.2, 0.2)
+    panel.add(
+        Dots(points.reference[:, 0], points.reference[:, 1], REFERENCE, 3.5, "o", 0.8),
+        Dots(points.target[:, 0], points.target[:, 1], TARGET, 3.5, "x", 0.85),
     )
-    axes.set(xlim=(-0.02, 1.02), ylim=(1.02, -0.02))
-    axes.plot(*points.reference.T, "o", color=palette.REFERENCE, markersize=3.5, markeredgewidth=0, alpha=0.75)
-    axes.plot(*points.target.T, "x", color=palette.TARGET, markersize=3.5, markeredgewidth=0.9, alpha=0.85)
-    return figure
+    return drawing
 
 
 class _ClassAxis:
-    """Class names under axes of a given width: level, upright or only every so many, as there is room."""
+    """Class names under a panel of a given width: level, upright or only every so many, as there is room."""
 
     def __init__(self, labels: Sequence[object], width: float) -> None:
         self._places = range(0, len(labels), 1 if len(labels) <= _MOST_NAMED else len(labels) // 40)
         self._names = short_names(labels[at] for at in self._places)
         each = width / max(len(self._names), 1)
-        self._size = canvas.SIZE if each > 0.15 else 6.5
+        self._size = SIZE if each > 0.15 else 6.5
         longest = room_for(self._names, self._size)
         self._angle = 0 if longest - 0.17 < each else 90
         self._remark = f"One class in {self._places.step} is named." if self._places.step > 1 else ""
         self.room = (longest if self._angle else 0.35) + 0.2 * bool(self._remark)
 
-    def draw(self, axes: Axes) -> None:
-        canvas.name_columns(axes, self._places, self._names, self._angle, fontsize=self._size)
+    def draw(self, panel: Panel) -> None:
+        canvas.name_columns(panel, self._places, self._names, self._angle, size=self._size)
         if self._remark:
-            place = {"xycoords": "axes fraction", "ha": "right", "color": palette.MUTED}
-            label(axes, (1, 0), self._remark, (0, 12 - 72 * self.room), **place)
+            panel.add(Label((panel.x[1], panel.y[0]), self._remark, (0, 12 - 72 * self.room), "right", MUTED))

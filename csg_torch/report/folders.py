@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from csg_torch.errors import InputError
 from csg_torch.records import Run
+from csg_torch.report.drawing import Drawing
+from csg_torch.report.svg import to_svg
 from csg_torch.runtime.files import write_results
 
 if TYPE_CHECKING:
@@ -20,10 +22,18 @@ if TYPE_CHECKING:
 FIGURE_FORMATS = ("svg", "png")
 
 
-def figure_files(figures: Mapping[str, "Figure"], kind: str) -> dict[str, bytes]:
-    from csg_torch.report.canvas import rendered
+def figure_files(drawings: Mapping[str, Drawing], kind: str) -> dict[str, bytes]:
+    if kind == "svg":
+        return {name: to_svg(drawing) for name, drawing in drawings.items()}
+    from csg_torch.report.plotting import to_png
 
-    return {name: rendered(figure, kind) for name, figure in figures.items()}
+    return {name: to_png(drawing) for name, drawing in drawings.items()}
+
+
+def figure_objects(drawings: Mapping[str, Drawing]) -> dict[str, "Figure"]:
+    from csg_torch.report.plotting import to_figure
+
+    return {name: to_figure(drawing) for name, drawing in drawings.items()}
 
 
 def in_folder(drawn: Mapping[str, bytes], kind: str) -> dict[str, bytes]:

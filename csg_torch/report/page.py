@@ -4,7 +4,6 @@ import base64
 import gzip
 import hashlib
 import html
-import io
 import json
 from collections.abc import Mapping
 from functools import cache
@@ -14,19 +13,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
-from PIL import Image
 
 from csg_torch.report import palette, views, wording
+from csg_torch.report.complexity_figures import MOST_PAIRS
 from csg_torch.report.examples import map_points
 from csg_torch.report.grid import severity_curves
 from csg_torch.report.mixes import mix_changes
+from csg_torch.report.svg import data_address, png_address, repeated
 from csg_torch.report.text import printable, shortened
 
 if TYPE_CHECKING:
     from csg_torch.report.complexity_result import Complexity
     from csg_torch.report.results import Report
-
-_MOST_PAIRS = 15
 
 
 def report_page(report: "Report") -> str:
@@ -58,8 +56,8 @@ def complexity_page(result: "Complexity", figures: Mapping[str, bytes], kind: st
         result=result,
         run=result.run,
         answer=wording.complexity_answer(result),
-        pairs=result.confused_pairs(_MOST_PAIRS).to_numpy(object).tolist(),
-        figures={name: f"data:{media};base64,{_base64(content)}" for name, content in figures.items()},
+        pairs=result.confused_pairs(MOST_PAIRS).to_numpy(object).tolist(),
+        figures={name: data_address(media, content) for name, content in figures.items()},
         notes=[("The set", note) for note in result.run.reference_notes],
     )
 
@@ -86,7 +84,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals |= {"palette": palette, "wording": wording, "map_points": map_points, "zip": zip}
-    environment.filters |= {"short": shortened, "png": _png, "dots": _dots, "number": "{:,}".format}
+    environment.filters |= {"short": shortened, "png": png_address, "dots": _dots, "number": "{:,}".format}
     environment.filters |= {"score": "{:.2f}".format, "percent": "{:.1%}".format, "tone": _tone}
     return environment
 
@@ -101,16 +99,9 @@ def _style(csg: float) -> str:
     return f"background:{palette.shade(csg)};color:{palette.ink_on(csg)}"
 
 
-def _png(picture: np.ndarray) -> str:
-    """From uint8 [h,w,1 or 3]."""
-    buffer = io.BytesIO()
-    Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture).save(buffer, "png", compress_level=3)
-    return f"data:image/png;base64,{_base64(buffer.getvalue())}"
-
-
 def _dots(points: np.ndarray, mark: str) -> str:
-    """An SVG path that draws `mark` at each point of the unit square, scaled to 1,000."""
-    return "".join(f"M{x:.0f} {y:.0f}{mark}" for x, y in (1000 * points).tolist())
+    """From the unit square to one of 1,000."""
+    return repeated(1000 * points, mark)
 
 
 def _base64(content: bytes) -> str:

@@ -15,6 +15,7 @@ from csg_torch.errors import InputError, require_choice
 from csg_torch.records import Run, TargetResult
 from csg_torch.report import folders, storage, tables, verdicts
 from csg_torch.report.examples import MOST_EXAMPLES, Example, choose_examples
+from csg_torch.report.figures import report_drawings
 from csg_torch.report.text import printable
 from csg_torch.report.thumbnails import Thumbnails
 from csg_torch.settings import checked_integer
@@ -90,9 +91,7 @@ class Report:
 
     def figures(self) -> dict[str, "Figure"]:
         """New matplotlib figures, by name: those of the page that these results have the data for."""
-        from csg_torch.report.figures import report_figures
-
-        return report_figures(self)
+        return folders.figure_objects(report_drawings(self))
 
     def to_html(self) -> str:
         """The page, as one file that needs no other."""
@@ -114,7 +113,7 @@ class Report:
             "culprits.csv": tables.csv_text(self.culprits(top=None if self.settings["score_all"] else 10)),
         }
         if page:
-            drawn = folders.figure_files(self.figures(), figure_format)
+            drawn = folders.figure_files(report_drawings(self), figure_format)
             files |= {_PAGE: self.to_html(), **folders.in_folder(drawn, figure_format)}
         return folders.save(folder, files, overwrite, _PAGE, _FIGURES)
 

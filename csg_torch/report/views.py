@@ -8,6 +8,7 @@ from csg_torch.report import palette
 from csg_torch.report.grid import Grid
 from csg_torch.report.tables import coded
 from csg_torch.report.text import printable
+from csg_torch.report.wording import unlabelled
 
 if TYPE_CHECKING:
     from csg_torch.report.results import Report
@@ -43,6 +44,7 @@ def totals(report: "Report") -> dict[str, Any]:
         "targets_shifted": int(summary["shifted"].sum()),
         "targets_tested": int(summary["shifted"].notna().sum()),
         "rows": len(table),
+        "has_classes": not unlabelled(report.row_records),
         "rows_shifted": int(table["shifted"].sum()),
         "rows_tested": int(table["shifted"].notna().sum()),
         "lowest": float(table["csg"].min()) if table["csg"].notna().any() else None,

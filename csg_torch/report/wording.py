@@ -67,7 +67,7 @@ def answer(report: "Report") -> Answer:
 
 def complexity_answer(result: "Complexity") -> Answer:
     pairs = [pair for pair in result.confused_pairs(_MOST_NAMED).to_numpy(object) if pair[2] > 0]
-    size = f"CSG is {result.csg:.3f}, for {len(result.classes):,} classes of {result.counts.sum():,} images in all."
+    size = f"CSG is {result.csg:.3f}, for {result.counts.sum():,} images in {len(result.classes):,} classes."
     if not pairs:
         return Answer("No two classes overlap.", [size], [])
     names = [" and ".join(shortened(name, _LONGEST_NAME) for name in pair[:2]) for pair in pairs]
@@ -86,8 +86,13 @@ def failures(report: "Report") -> list[tuple[str, str]]:
     return _grouped((_name(summary), summary["error"]) for summary in report.summary_records)
 
 
-def class_notes(rows: Iterable[Record]) -> list[tuple[str, str]]:
-    return _grouped((row["label"], row["note"]) for row in rows)
+def class_notes(rows: Sequence[Record]) -> list[tuple[str, str]]:
+    whom = "Note" if unlabelled(rows) else "For {}"
+    return [(whom.format(names), note) for names, note in _grouped((row["label"], row["note"]) for row in rows)]
+
+
+def unlabelled(rows: Iterable[Record]) -> bool:
+    return all(row["label"] == "all" for row in rows)
 
 
 def _grouped(pairs: Iterable[tuple[object, str | None]]) -> list[tuple[str, str]]:
@@ -106,7 +111,8 @@ def _shift(report: "Report", scored: list[Record]) -> tuple[str, list[str]]:
     if steady := [_name(summary) for summary in reversed(scored) if summary["shifted"] is False]:
         details.append(f"No shift was found in {listed(steady)}.")
     if count == 1:
-        return f"{_name(flagged[0])} has shifted.", details
+        name = _name(flagged[0])
+        return f"{'The target' if name == 'target' else name} has shifted.", details
     if len(flagged) == 1:
         return f"1 of {count:,} targets has shifted: {_name(flagged[0])}.", details
     return f"{len(flagged):,} of {count:,} targets have shifted.", details
@@ -131,8 +137,9 @@ def _many_shifts(report: "Report", flagged: list[Record]) -> list[str]:
     for summary in flagged:
         worst.setdefault(summary["target"], summary)
     leaders = list(worst.values()) if len(worst) > 1 else flagged
+    amounts = [f"{size} in {count:,}" for size, count in sizes.items()]
     details = [
-        f"By mean CSG, the shift is {listed([f'{size} in {count:,}' for size, count in sizes.items()], len(SIZES))}.",
+        f"By mean CSG, the shift is {listed([f'{amounts[0]} of them', *amounts[1:]], len(SIZES))}.",
         f"It is largest in {_with_scores((_name(summary), summary['csg']) for summary in leaders)}.",
     ]
     keys, scores = set(map(_KEY, flagged)), defaultdict(list)

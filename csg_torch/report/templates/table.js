@@ -33,8 +33,7 @@ function makeTable(data) {
     { name: "p_value", title: "p", kind: "number", text: (p) => (p >= 0.001 ? p.toPrecision(2) : p.toExponential(1)) },
     { name: "n_reference", title: "In reference", kind: "number", text: whole },
     { name: "n_target", title: "In target", kind: "number", text: whole },
-    { name: "note", title: "Note", kind: "note" },
-  ].filter(({ name }) => data[name].values.some((item) => item !== ""));
+  ].filter(({ name }) => data[name].values.length);
   const everyRow = Array.from(data.csg.codes.keys());
   let sorted = everyRow, shown = everyRow, start = 0;
 
@@ -44,8 +43,14 @@ function makeTable(data) {
       const content = item === undefined ? "–" : text ? text(item, row) : element("bdi", {}, String(item));
       return element("td", { className: kind }, content);
     };
+    // A note has a line of its own: a column for it would not fit.
+    const note = (text) => element("td", { colSpan: columns.length }, element("bdi", {}, text));
+    const lines = (row) => [
+      element("tr", { className: "scores" }, ...columns.map(cell(row))),
+      ...(value("note", row) ? [element("tr", { className: "note" }, note(value("note", row)))] : []),
+    ];
     const rows = shown.slice(start, start + PAGE_SIZE);
-    find(".rows tbody").replaceChildren(...rows.map((row) => element("tr", {}, ...columns.map(cell(row)))));
+    find(".rows tbody").replaceChildren(...rows.flatMap(lines));
     const range = `${whole(start + 1)}–${whole(start + rows.length)} of ${whole(shown.length)}`;
     find("#count").textContent = rows.length ? range : "No rows";
     find("#previous").disabled = start === 0;
@@ -82,7 +87,7 @@ function makeTable(data) {
 
   for (const column of columns) {
     const button = element("button", { onclick: () => sort(column) }, column.title);
-    column.heading = element("th", { className: column.kind === "number" ? "number" : "" }, button);
+    column.heading = element("th", { className: column.kind ?? "" }, button);
     find(".rows thead tr").append(column.heading);
   }
   find("#search").oninput = find("#only-shifted").onchange = filter;
