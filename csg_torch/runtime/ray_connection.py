@@ -16,7 +16,7 @@ from csg_torch.extras import require
 
 LOCAL = "local"
 
-_one_at_a_time = threading.Lock()  # A process has one connection to Ray.
+_one_at_a_time = threading.RLock()  # A process has one connection to Ray.
 
 
 def require_ray() -> ModuleType:
@@ -39,6 +39,7 @@ def connected(address: str) -> Iterator[ModuleType]:
     ray = require_ray()
     with _one_at_a_time, ExitStack() as stack:
         if not ray.is_initialized():
+            stack.callback(_reread_authentication)  # Last, once the environment is the caller's again
             stack.enter_context(patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0"))
             if threading.current_thread() is threading.main_thread():  # Ray installs a handler of its own.
                 stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM) or signal.SIG_DFL)
@@ -53,6 +54,14 @@ def connected(address: str) -> Iterator[ModuleType]:
         yield ray
 
 
+def _reread_authentication() -> None:
+    """Ray keeps its mode and token for the life of the process, and the next cluster would refuse them."""
+    from ray._raylet import AuthenticationTokenLoader, Config
+
+    Config.initialize("")
+    AuthenticationTokenLoader.instance().reset_cache()
+
+
 def _stay_local(stack: ExitStack) -> dict[str, object]:
     """Options for `ray.init`, and what it has no option for. If Ray renames either patched name, nothing starts."""
     # Otherwise Ray finds its address by opening a socket towards a public DNS server, and listens on every interface.
@@ -62,6 +71,7 @@ def _stay_local(stack: ExitStack) -> dict[str, object]:
     stack.enter_context(patch("ray._private.node.Node.start_api_server"))
     # Loopback is open to the machine's other users.
     os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
+    _reread_authentication()
     return {
         "include_dashboard": False,
         "num_gpus": torch.cuda.device_count(),
