@@ -9,6 +9,7 @@ _FAISS_GPU = "pip install faiss-gpu"
 _HOW_TO_INSTALL = {
     "cupy": "pip install 'cupy-cuda13x>=14', or cupy-cuda12x with a PyTorch for CUDA 12",
     "faiss": f"pip install faiss-cpu or, for CUDA, {_FAISS_GPU}",
+    "pyarrow": "pip install pyarrow",
     "ray": "pip install ray",
     "timm": "pip install timm",
     "tsnecuda": "build version 4 as docs/back-ends.md describes; the wheel on PyPI needs CUDA 10.2",

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
+from typing import Any
 
 import torch
 
@@ -21,15 +22,11 @@ _MOST_THREADS = 16
 _BYTES_A_THREAD = 8 << 10
 
 
-def attempt(read: Callable[[int], Item], index: int) -> Fetched:
+def attempt(read: Callable[[Any], Item], key: Any) -> Fetched:
     try:
-        return read(index)
+        return read(key)
     except Unreadable as error:
         return str(error)
-
-
-def one_by_one(read: Callable[[int], Item]) -> Fetch:
-    return lambda indices, _: (attempt(read, index) for index in indices)
 
 
 def in_threads(read: Callable[[int], Item]) -> Fetch:

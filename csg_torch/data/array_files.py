@@ -31,11 +31,12 @@ _DAMAGE = (OSError, ValueError, EOFError, TypeError, RuntimeError, LookupError, 
 
 @contextmanager
 def named_errors(path: Path, kind: str, *also: type[Exception]) -> Iterator[None]:
+    faults = (*_DAMAGE, *also, zipfile.BadZipFile, zlib.error, struct.error, pickle.UnpicklingError)
     try:
         yield
     except InputError:
         raise
-    except (*_DAMAGE, *also, zipfile.BadZipFile, zlib.error, struct.error, pickle.UnpicklingError) as error:
+    except faults as error:
         raise InputError(f"{path} cannot be read as {kind}: {error}") from error
 
 

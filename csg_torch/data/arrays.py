@@ -55,11 +55,10 @@ def array_source(
         for part in slices(len(indices), each, PIECE_VALUES):
             chosen = np.ascontiguousarray(indices[part])
             items = as_tensor(name, data[chosen])
-            if data.ndim > 2:
-                items = values.convert(channels_first(items, axes)[:, : shape[0]])
+            if data.ndim == 2:
+                yield Piece(chosen, as_features(items))
             else:
-                items = as_features(items)
-            yield Piece(chosen, items)
+                yield Piece(chosen, values.convert(channels_first(items, axes)[:, : shape[0]]))
 
     def digest() -> str:
         if isinstance(data, MappedArray):

@@ -19,6 +19,8 @@ def digest_of(parts: Iterable[object]) -> str:
         if isinstance(part, Tensor):
             state.update(repr((part.shape[1:], part.dtype)).encode())
             state.update(part.cpu().contiguous().view(torch.uint8).numpy().data)
+        elif isinstance(part, bytes):
+            state.update(len(part).to_bytes(8) + part)
         else:
             state.update(repr(part.tolist() if isinstance(part, np.ndarray) else part).encode())
     return state.hexdigest()

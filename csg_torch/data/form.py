@@ -19,10 +19,11 @@ class Form:
     mixed_sizes: bool
     values: Values
     file_format: str | None
+    columns: list[str] | None = None
 
     @classmethod
     def of(cls, source: Source) -> "Form":
-        return cls(source.shape, source.mixed_sizes, source.values, source.file_format)
+        return cls(source.shape, source.mixed_sizes, source.values, source.file_format, source.columns)
 
     @property
     def is_features(self) -> bool:
@@ -30,8 +31,22 @@ class Form:
 
     def conform(self, source: Source, device: torch.device) -> Source:
         """The source in this form and on this device, with notes on how it differed."""
+        if self.columns and source.columns and self.columns != source.columns:
+            order = self._column_order(source.name, source.columns)
+            unused = sorted(source.columns[at] for at in set(range(len(source.columns))) - set(order))
+            source = source.mapped(lambda piece: piece.items[:, order], columns=self.columns, shape=self.shape)
+            source = source.noted(*[f"Columns that the reference lacks were left out: {unused}."] * bool(unused))
         notes = (*source.notes, *self._differences(source))
         return source.mapped(lambda piece: self._convert(piece, device), notes=notes)
+
+    def _column_order(self, name: str, columns: list[str]) -> list[int]:
+        """Features of two tables are matched by name."""
+        positions = {column.casefold(): at for at, column in enumerate(columns)}
+        exact = {column: at for at, column in enumerate(columns)}
+        for column in self.columns or ():
+            if column.casefold() not in positions:
+                raise InputError(f"{name} has no column {column!r}, which is one of the reference's features.")
+        return [exact.get(column, positions[column.casefold()]) for column in self.columns or ()]
 
     def _convert(self, piece: Piece, device: torch.device) -> Tensor:
         items = piece.items

@@ -22,6 +22,7 @@ _LEAST_SAMPLE, _MOST_SAMPLE = 8, 64
 _SAMPLE_BYTES = 64 << 20
 _MOST_TRIED = 2048
 _KEPT_BYTES = 512 << 20
+ITEM_OVERHEAD = 400  # Python's own bytes for an item that is held
 
 
 def item_source(name: str, count: int, fetch: Fetch, names: np.ndarray | None = None) -> Source:
@@ -67,6 +68,9 @@ class _Reader:
     oddities: dict[int, str] = field(default_factory=dict)
     kept: dict[int, Item] = field(default_factory=dict)
     kept_bytes: int = 0
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"kept": {}, "kept_bytes": 0}
 
     def sample(self) -> list[Item]:
         count = len(self.read_before)
@@ -123,10 +127,10 @@ class _Reader:
         fetched = self.fetch([index for index, item in zip(indices, known, strict=True) if not item], self.item_bytes)
         for index, kept in zip(indices, known, strict=True):
             item = kept or next(fetched)
-            if not kept and self.read_before[index] and not isinstance(item, str):
-                if self.kept_bytes + item.array.nbytes <= _KEPT_BYTES:
-                    self.kept[index] = item
-                    self.kept_bytes += item.array.nbytes + 400  # With Python's own share
+            is_due = not kept and self.read_before[index]
+            if is_due and not isinstance(item, str) and self.kept_bytes + item.array.nbytes <= _KEPT_BYTES:
+                self.kept[index] = item
+                self.kept_bytes += item.array.nbytes + ITEM_OVERHEAD
             self.read_before[index] = True
             yield index, item
 

@@ -1,6 +1,7 @@
 """Labels as users hold them, and how the classes of two sources correspond."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 
 from csg_torch.errors import InputError
+from csg_torch.runtime.tensors import as_tensor
 
 Label = int | str
 
@@ -72,21 +74,24 @@ def match_classes(reference: Labels, target: Labels) -> np.ndarray:
 
 def _keys(labels: Labels, other: Labels) -> list[str]:
     """Names, or the source's own numbers where the other side has bare integers and no name in common."""
-    names = [str(name) for name in labels.classes]
-    if (
-        labels.numbers is not None
-        and isinstance(other.classes[0], int)
-        and not set(names) & set(map(str, other.classes))
-    ):
+    names = _spellings(labels)
+    if labels.numbers is not None and isinstance(other.classes[0], int) and not set(names) & set(_spellings(other)):
         return [str(number) for number in labels.numbers]
     return names
+
+
+def _spellings(labels: Labels) -> list[str]:
+    """The folder 007 is the class 7, and macOS spells é in file names as two characters."""
+    names = [str(name) for name in labels.classes]
+    plain = [re.sub(r"^0+(?=[0-9]+$)", "", unicodedata.normalize("NFC", name)) for name in names]
+    return plain if len(set(plain)) == len(names) else names
 
 
 def _as_array(what: str, values: Any) -> np.ndarray:
     if isinstance(values, torch.Tensor):
         return values.detach().cpu().to(torch.float64 if values.is_floating_point() else values.dtype).numpy()
-    if hasattr(values, "__cuda_array_interface__"):
-        return _as_array(what, torch.from_dlpack(values))
+    if hasattr(values, "__dlpack__") and not isinstance(values, np.ndarray):
+        return _as_array(what, as_tensor(what, values))
     try:
         array = np.asarray(values)
     except (TypeError, ValueError) as error:

@@ -17,7 +17,7 @@ from csg_torch.data.pictures import is_image_name
 from csg_torch.data.source import Source
 from csg_torch.errors import InputError
 
-TABLE_SUFFIXES = ()
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 _DEEPEST = 6
 _PACKED = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".7z")
 
@@ -39,6 +39,10 @@ def path_layout(path: Path, part: str | None, as_target: bool) -> Layout:
     if path.is_dir() and part == "sets":
         folders, files = listing(path)
         return _suite(path, {name: _lazy(path / name) for name in [*folders, *filter(_is_data_name, files)]})
+    if path.is_file() and path.suffix.lower() in TABLE_SUFFIXES:
+        from csg_torch.data.tables import table_layout
+
+        return table_layout(path, part)
     if not path.is_dir():
         layout = _file_layout(path, part)
     else:
@@ -49,13 +53,13 @@ def path_layout(path: Path, part: str | None, as_target: bool) -> Layout:
     return layout if part is None else layout.chosen(path, part)
 
 
-def _file_layout(path: Path, part: str | None = None) -> Layout:
+def _file_layout(path: Path, part: str | None) -> Layout:
     suffix = path.suffix.lower()
     if not path.is_file():
         raise InputError(f"{path} is neither a plain file nor a folder.")
     if suffix in ARCHIVES:
         members = ARCHIVES[suffix](path)
-        if part in members:
+        if part is not None and part in members:
             return Layout.named({part: partial(open_member, str(path), members, part)})
         sets = sets_of(str(path), members)
         if len(sets) > 1 and not are_splits(sets) and all(role_of(key)[0] is None for key in members):
@@ -106,9 +110,9 @@ def _folder_layout(folder: Path, depth: int) -> Layout | None:
     folders, files = listing(folder)
     if sets := cifar_sets(folder, files):
         return Layout.named(sets)
-    if are_splits(folders) and (len(folders) > 1 or not holds_images(folder / folders[0])):
-        if not any(_arrays_in(folder, files)):
-            return Layout([Target(name, None, partial(_open_one, folder / name), True) for name in folders], True)
+    has_splits = are_splits(folders) and (len(folders) > 1 or not holds_images(folder / folders[0]))
+    if has_splits and not _arrays_in(folder, files):
+        return Layout.named({name: partial(_open_one, folder / name) for name in folders})
     if depth > _DEEPEST or any(holds_images(folder / name) for name in folders):
         return None
     below = {name: listing(folder / name) for name in folders}
@@ -131,7 +135,7 @@ def _folder_layout(folder: Path, depth: int) -> Layout | None:
     members = found | {name: Layout.single(partial(_open_set, folder, name, len(trees) > 1)) for name in trees}
     members = dict(sorted((members | {name: _lazy(folder / name) for name in others}).items()))
     if len(members) == 1 and not own and not suites.are_severities(members):
-        ((name, layout),) = members.items()
+        (layout,) = members.values()
         if not any(part.severity is not None for part in layout.parts):
             return layout  # A wrapper, such as MNIST around raw
     if not members:

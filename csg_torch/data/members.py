@@ -1,7 +1,7 @@
 """Which of a file's named arrays are images, and which their labels: `x_train`, `test_images`, `y`, and so on."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 
 from csg_torch.data.array_files import Members
@@ -44,7 +44,7 @@ def sets_of(name: str, members: Members) -> dict[str, Callable[[], Source]]:
     }
 
 
-def companion(name: str, members: Members, key: str, role: str) -> str | None:
+def companion(name: str, members: Collection[str], key: str, role: str) -> str | None:
     """The key of the labels, groups or class names that go with an array."""
     own_role, own_set = role_of(key)
     for wanted in (own_set, "") if role == "classes" or own_role is None else (own_set,):

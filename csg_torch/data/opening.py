@@ -1,6 +1,7 @@
 """From whatever a user passes to a `Source`, or to the targets that it stands for."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,14 +10,15 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from csg_torch.data.arrays import array_source
+from csg_torch.data.in_memory import is_one_dataset, object_layout
 from csg_torch.data.layouts import path_layout, split_path
 from csg_torch.data.parts import REFERENCE_SPLITS, TARGET_SPLITS, Opener, Target
+from csg_torch.data.pictures import is_image_name
 from csg_torch.data.source import Source
 from csg_torch.errors import InputError
 from csg_torch.settings import checked_integer
 
-__all__ = ["Target", "adapted_reference", "find_targets", "open_photos", "open_source", "path_name"]
+__all__ = ["Target", "adapted_reference", "find_targets", "open_photos", "open_source"]
 
 _MOST_PHOTOS = 32
 
@@ -39,11 +41,7 @@ def open_source(given: Any, name: str) -> Source:
     if isinstance(given, str | os.PathLike):
         path, part = split_path(given)
         return path_layout(path, part, as_target=False).one(path, REFERENCE_SPLITS).open()
-    if isinstance(given, tuple):
-        if len(given) not in (2, 3):
-            raise InputError(f"{name} must be (images, labels) or (images, labels, groups), not {len(given)} items.")
-        return array_source(name, *given)
-    return array_source(name, given)
+    return object_layout(name, given).one(name, REFERENCE_SPLITS).open()
 
 
 def open_photos(given: Any) -> list[Tensor] | None:
@@ -56,11 +54,13 @@ def open_photos(given: Any) -> list[Tensor] | None:
 
 
 def find_targets(given: Any) -> list[Target]:
-    """From a source, a suite, {name: source or suite} or {name: {severity: source}}."""
-    if isinstance(given, Mapping):
+    """From a source, a suite, a list of paths, {name: source or suite} or {name: {severity: source}}."""
+    if isinstance(given, list) and given and all(_is_set_path(item) for item in given):
+        given = _by_name(given)
+    if isinstance(given, Mapping) and not is_one_dataset(given):
         targets = [target.under(str(name)) for name, source in given.items() for target in _targets(str(name), source)]
     else:
-        name = path_name(given) if isinstance(given, str | os.PathLike) else "target"
+        name = _path_name(given) if isinstance(given, str | os.PathLike) else "target"
         targets = [replace(target, name=target.name or name) for target in _targets(name, given)]
     if len(targets) == 1:  # It is opened early to be checked, and need not be opened again.
         return [replace(targets[0], open=_Once(targets[0].open))]
@@ -69,7 +69,7 @@ def find_targets(given: Any) -> list[Target]:
     return targets
 
 
-def path_name(given: str | os.PathLike[str]) -> str:
+def _path_name(given: str | os.PathLike[str]) -> str:
     """What a target is called after its path."""
     path, part = split_path(given)
     name = Path(os.path.abspath(path)).name if path.is_dir() else path.stem  # noqa: PTH100 (links keep their name)
@@ -78,13 +78,29 @@ def path_name(given: str | os.PathLike[str]) -> str:
 
 def _targets(name: str, given: Any, severity: int | None = None) -> list[Target]:
     """Named within `name`."""
-    if isinstance(given, Mapping) and severity is None:
+    if isinstance(given, Mapping) and severity is None and not is_one_dataset(given):
         levels = [checked_integer(f"Each severity of {name!r}", level) for level in given]
         return [t for level, source in zip(levels, given.values(), strict=True) for t in _targets(name, source, level)]
     if isinstance(given, str | os.PathLike):
         return _path_targets(given, severity)
-    source = open_source(given, "the target" if name == "target" else f"target {name!r}")
-    return [Target("", severity, lambda: source)]
+    if isinstance(given, Source):
+        return [Target("", severity, lambda: given)]
+    called = "the target" if name == "target" else f"target {name!r}"
+    layout = object_layout(called, given)
+    parts = layout.parts if layout.is_suite and severity is None else [layout.one(called, TARGET_SPLITS)]
+    return [target.under(part.name) for part in parts for target in _targets(name, part.open(), severity)]
+
+
+def _is_set_path(item: Any) -> bool:
+    return isinstance(item, str | os.PathLike) and not is_image_name(os.fspath(item))
+
+
+def _by_name(paths: list[Any]) -> Any:
+    """By the whole path where names repeat. One path is left alone, so that a suite's sets keep their own names."""
+    names = [_path_name(path) for path in paths]
+    repeats = Counter(names)
+    found = {name if repeats[name] == 1 else str(path): path for name, path in zip(names, paths, strict=True)}
+    return paths[0] if len(paths) == 1 else found
 
 
 def _path_targets(given: str | os.PathLike[str], severity: int | None) -> list[Target]:

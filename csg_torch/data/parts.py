@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from csg_torch.data.source import Source
 from csg_torch.errors import InputError, require_choice
@@ -79,10 +80,12 @@ class Layout:
     def _ambiguity(self, path: object) -> InputError:
         names = [f"{p.name}/{p.severity}".lstrip("/") if p.severity is not None else p.name for p in self.parts]
         listed = ", ".join(names[:6]) + ", …" * (len(names) > 6)
-        return InputError(f"{path} holds {len(names)} sets ({listed}), where one is needed. Choose: {path}#{names[0]}")
+        advice = f"Choose: {path}#{names[0]}" if isinstance(path, Path) else "Pass one of them."
+        return InputError(f"{path} holds {len(names)} sets ({listed}), where one is needed. {advice}")
 
     def _noted(self, path: object, part: Target) -> Target:
-        notes = [f"Its {part.name} split was used; choose another with #name after the path."] * (len(self.parts) > 1)
+        advice = "; choose another with #name after the path" * isinstance(path, Path)
+        notes = [f"Its {part.name} split was used{advice}."] * (len(self.parts) > 1)
         return replace(part, name="", open=lambda: part.open().noted(*notes))
 
 

@@ -43,6 +43,7 @@ class Source:
     labels: Labels | None = None
     groups: np.ndarray | None = None  # Text. Images of one group (a scene, a patient) are not independent.
     names: np.ndarray | None = None  # Objects: each file's path within the source. Without them, an id is an index.
+    columns: list[str] | None = None  # For features from a table, the name of each
     mixed_sizes: bool = False
     file_format: str | None = None  # The usual one, such as "JPEG"
     period: int | None = None  # For pooled severities: image i is a version of image i % period.
@@ -57,7 +58,7 @@ class Source:
         if (content := self.content_digest()) is None:
             return None
         labels = () if self.labels is None else vars(self.labels).values()
-        return digest_of([content, self.count, self.shape, self.names, self.groups, *labels])
+        return digest_of([content, self.count, self.shape, self.columns, self.names, self.groups, *labels])
 
     @property
     def is_features(self) -> bool:
