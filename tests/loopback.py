@@ -1,7 +1,10 @@
-"""A file server on 127.0.0.1 that can ignore ranges and drop connections."""
+"""A file server on 127.0.0.1 that can ignore ranges and drop connections, and archives for it to serve."""
 
 import hashlib
+import io
+import tarfile
 import threading
+import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from csg_torch.paper.downloads import Download
@@ -42,3 +45,23 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def packed(name, files):
+    """{path: bytes}, where text in place of bytes makes a link."""
+    buffer = io.BytesIO()
+    if name.endswith(".zip"):
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for path, content in files.items():
+                archive.writestr(path, content)
+    else:
+        with tarfile.open(fileobj=buffer, mode="w:gz" if name.endswith(".gz") else "w") as archive:
+            for path, content in files.items():
+                entry = tarfile.TarInfo(path)
+                if isinstance(content, str):
+                    entry.type, entry.linkname = tarfile.SYMTYPE, content
+                    archive.addfile(entry)
+                else:
+                    entry.size = len(content)
+                    archive.addfile(entry, io.BytesIO(content))
+    return buffer.getvalue()

@@ -1,9 +1,6 @@
 import hashlib
-import io
 import random
-import tarfile
 import threading
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,7 +9,7 @@ from hypothesis import strategies as st
 
 from csg_torch.errors import Cancelled, InputError
 from csg_torch.paper.downloads import Download, fetched, unpacked
-from tests.loopback import Server
+from tests.loopback import Server, packed
 
 CONTENT = random.Random(0).randbytes(2_500_000)
 
@@ -25,25 +22,6 @@ def silent(_):
 def server():
     with Server() as running:
         yield running
-
-
-def packed(name, files):
-    buffer = io.BytesIO()
-    if name.endswith(".zip"):
-        with zipfile.ZipFile(buffer, "w") as archive:
-            for path, content in files.items():
-                archive.writestr(path, content)
-    else:
-        with tarfile.open(fileobj=buffer, mode="w:gz" if name.endswith(".gz") else "w") as archive:
-            for path, content in files.items():
-                entry = tarfile.TarInfo(path)
-                if isinstance(content, str):
-                    entry.type, entry.linkname = tarfile.SYMTYPE, content
-                    archive.addfile(entry)
-                else:
-                    entry.size = len(content)
-                    archive.addfile(entry, io.BytesIO(content))
-    return buffer.getvalue()
 
 
 def visible(folder):
@@ -141,6 +119,13 @@ def test_interrupted_unpacking_leaves_no_folder(server, tmp_path):
     with pytest.raises(Cancelled):
         unpacked(download, tmp_path / "set", lambda state: not (state.stage.startswith("Unpacking") and state.done))
     assert visible(tmp_path) == ["set.tar"]
+
+
+def test_what_a_killed_run_unpacked_is_cleared_away(server, tmp_path):
+    (tmp_path / ".set.partial/set").mkdir(parents=True)
+    (tmp_path / ".set.partial/set/stale").touch()
+    folder = unpacked(server.offer("set.tar", packed("set.tar", {"set/a": b"1"})), tmp_path / "set", silent)
+    assert (visible(tmp_path), visible(folder)) == (["set", "set.tar"], ["a"])
 
 
 @pytest.mark.parametrize("name", ["set.zip", "set.tar"])

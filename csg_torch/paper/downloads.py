@@ -1,8 +1,8 @@
 """Fetching and unpacking. A file or folder gets its final name only when it is whole."""
 
 import hashlib
+import shutil
 import tarfile
-import tempfile
 import zipfile
 from collections.abc import Iterator
 from http import HTTPStatus
@@ -36,7 +36,7 @@ def fetched(download: Download, folder: Path, progress: Callback) -> Path:
     """The file in `folder`, checked. It is downloaded if it is missing, from where an earlier attempt stopped."""
     path = folder / download.name
     if not path.exists():
-        with FileLock(make_folder(folder) / f".{download.name}.lock"):
+        with _lock(path):
             if not path.exists():  # Another run may have finished it during the wait.
                 _download(download, path, progress)
                 return path
@@ -50,22 +50,37 @@ def unpacked(download: Download, folder: Path, progress: Callback) -> Path:
     if folder.is_dir():
         return folder
     archive = fetched(download, folder.parent, progress)
-    with tempfile.TemporaryDirectory(".partial", f".{folder.name}.", make_folder(folder.parent)) as staging:
-        with archive.open("rb") as raw:
-            meter, done = Meter(progress, f"Unpacking {archive.name}", archive.stat().st_size), 0
-            for name, content in _files(archive, raw):
-                path = Path(staging, _inside(archive, name))
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with path.open("wb") as file:
-                    file.writelines(_blocks(content))
-                meter(max(0, raw.tell() - done))
-                done = max(done, raw.tell())
-            meter(archive.stat().st_size)
-        if not (made := Path(staging, folder.name)).is_dir():
-            raise InputError(f"{archive} holds no folder {folder.name}.")
-        if not folder.is_dir():  # Another run may have been quicker.
-            made.rename(folder)
+    with _lock(folder):
+        if folder.is_dir():  # Another run made it during the wait.
+            return folder
+        staging = folder.with_name(f".{folder.name}.partial")
+        shutil.rmtree(staging, ignore_errors=True)  # What a killed run left
+        try:
+            _unpack(archive, staging, progress)
+            if not (staging / folder.name).is_dir():
+                raise InputError(f"{archive} holds no folder {folder.name}.")
+            (staging / folder.name).rename(folder)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
     return folder
+
+
+def _lock(path: Path) -> FileLock:
+    return FileLock(make_folder(path.parent) / f".{path.name}.lock")
+
+
+def _unpack(archive: Path, folder: Path, progress: Callback) -> None:
+    size, done = archive.stat().st_size, 0
+    meter = Meter(progress, f"Unpacking {archive.name}", size)
+    with archive.open("rb") as raw:
+        for name, content in _files(archive, raw):
+            path = folder / _inside(archive, name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("wb") as file:
+                file.writelines(_blocks(content))
+            meter(max(0, raw.tell() - done))
+            done = max(done, raw.tell())
+    meter(size)
 
 
 def _download(download: Download, path: Path, progress: Callback) -> None:
