@@ -13,8 +13,11 @@ def inner_products(a: Tensor, b: Tensor) -> Tensor:
     """[B,Q,D], [B,N,D] -> [B,Q,N], in float64 or int32."""
     if a.dtype == torch.float64:
         return a @ b.mT
-    # Without VNNI, PyTorch's product of bytes is a plain loop.
-    if a.device.type == "cpu" and torch.cpu._is_vnni_supported() and a.shape[2] <= _INT32_DIMENSIONS:
+    if a.device.type == "cpu" and a.shape[2] <= _INT32_DIMENSIONS:
+        if not torch.cpu._is_vnni_supported():  # PyTorch's product of bytes is then a plain loop.
+            from csg_torch.neighbors.bytes_numba import byte_products
+
+            return byte_products(a, b)
         products = a.new_empty(*a.shape[:2], b.shape[1], dtype=torch.int32)
         for problem in range(len(a)):
             torch._int_mm(a[problem], b[problem].T, out=products[problem])
