@@ -31,6 +31,7 @@ _DAMAGE = (OSError, ValueError, EOFError, TypeError, RuntimeError, LookupError, 
 
 @contextmanager
 def named_errors(path: Path, kind: str, *also: type[Exception]) -> Iterator[None]:
+    faults: tuple[type[Exception], ...]
     faults = (*_DAMAGE, *also, zipfile.BadZipFile, zlib.error, struct.error, pickle.UnpicklingError)
     try:
         yield

@@ -2,8 +2,9 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from csg_torch.data.pictures import is_image_name
 from csg_torch.errors import InputError
 
 _DELIMITERS = "\t;|,"  # Where two fit, commas are decimal marks.
+_END = "\ud800"  # No UTF-8 text holds it. A cell that does has swallowed the rest of the file.
 _HEAD_ROWS = 40
 _BLOCK_CELLS = 1 << 20
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?")
@@ -42,11 +44,13 @@ def read_csv(path: Path, text_columns: Callable[[list[str]], Collection[str]]) -
 def _rows(path: Path, delimiter: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
     """Each row with its line, without empty rows or empty cells at the end."""
     with path.open(encoding="utf-8-sig", newline="") as file:
-        reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
+        reader = csv.reader(chain(file, [_END]), delimiter=delimiter, skipinitialspace=True)
         line = 1
         for row in reader:
-            if strict and reader.line_num > line + 20:
-                raise InputError(f"{path}, line {line}: a quotation mark is opened and not closed.")
+            if row and row[-1].endswith(_END):
+                if strict and row != [_END]:
+                    raise InputError(f"{path}, line {line}: a quotation mark is opened and not closed.")
+                return
             while row and not row[-1].strip():
                 row.pop()
             if row and not (len(row) == 1 and row[0].startswith(("#", "sep=")) and not is_image_name(row[0])):
@@ -55,11 +59,11 @@ def _rows(path: Path, delimiter: str, strict: bool = True) -> Iterator[tuple[int
 
 
 def _delimiter(path: Path) -> tuple[str, list[list[str]]]:
-    """The first that cuts most of the leading rows into several cells, and those rows."""
-    for delimiter in _DELIMITERS:
-        head = [[cell.strip() for cell in row] for _, row in islice(_rows(path, delimiter, False), _HEAD_ROWS)]
-        if 2 * sum(len(row) > 1 for row in head) > len(head):
-            break
+    """The one that cuts the most of the leading rows into equally many cells, and those rows."""
+    heads = {mark: [row for _, row in islice(_rows(path, mark, False), _HEAD_ROWS)] for mark in _DELIMITERS}
+    widths = {mark: Counter(len(row) for row in head if len(row) > 1) for mark, head in heads.items()}
+    delimiter = max(_DELIMITERS, key=lambda mark: max(widths[mark].values(), default=0))
+    head = [[cell.strip() for cell in row] for row in heads[delimiter]]
     if not head:
         raise InputError(f"{path} is empty.")
     if any("\0" in cell for cell in head[0]):

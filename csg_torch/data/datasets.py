@@ -34,7 +34,7 @@ def dataset_source(
     require_count(name, count)
     records = _Records(name, dataset)
     if type(dataset) is TensorDataset and labels is None:
-        return array_source(name, *(*dataset.tensors, None)[:2])
+        return array_source(name, *split_record(name, dataset.tensors))
     if _is_plain_folder(dataset):
         source = paths_source(name, [path for path, _ in dataset.samples])
     else:

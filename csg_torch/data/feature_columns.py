@@ -64,14 +64,16 @@ def _has_decimal_commas(frame: pd.DataFrame, written: dict[str, np.ndarray], pla
     )
     if (first := next(commas, None)) is None:
         return False
-    has_points = any((frame[name] % 1 > 0).any() for name in frame.columns if frame[name].dtype == float) or any(
+    plain = (frame[name].abs() for name in frame.columns if frame[name].dtype == float)
+    has_points = any(((column > 1) & (column % 1 > 0)).any() for column in plain) or any(
         "." in str(cell).removesuffix(".0") for column in written.values() for cell in column
     )
-    if has_points or all(_MAYBE_THOUSANDS.fullmatch(cell) for _, _, cell in (first, *commas)):
-        raise InputError(
-            f"{place(first[0])}: the comma of {first[2]!r} in column {first[1]!r} could be a decimal mark or set off "
-            "thousands. Write numbers with one kind of decimal mark, and no other separator."
-        )
+    where = f"{place(first[0])}: the comma of {first[2]!r} in column {first[1]!r}"
+    advice = "Write numbers with one kind of decimal mark, and no other separator."
+    if has_points:
+        raise InputError(f"{where} is at odds with the points in other numbers. {advice}")
+    if all(_MAYBE_THOUSANDS.fullmatch(cell) for _, _, cell in (first, *commas)):
+        raise InputError(f"{where} could be a decimal mark or set off thousands. {advice}")
     return True
 
 

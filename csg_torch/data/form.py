@@ -11,6 +11,7 @@ from csg_torch.data.values import Values
 from csg_torch.errors import InputError
 
 LUMA = (0.299, 0.587, 0.114)
+MOST_SHRINKING = 32  # In one step on CUDA, whose filter must fit in shared memory: it refuses 12 megapixels to 32×32.
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,9 @@ def resized(images: Tensor, height: int, width: int) -> Tensor:
         return images
     # Only the CPU resizes bytes, and it does so fastest.
     native = images if images.device.type == "cpu" else images.float()
+    if images.is_cuda:
+        rows, columns = images.shape[2:]
+        native = resized(native, min(rows, MOST_SHRINKING * height), min(columns, MOST_SHRINKING * width))
     return _like(F.interpolate(native, (height, width), mode="bilinear", antialias=True), images)
 
 

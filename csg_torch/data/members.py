@@ -9,11 +9,12 @@ from csg_torch.data.arrays import array_source
 from csg_torch.data.source import Source
 from csg_torch.errors import InputError
 
+_PICTURES = ("images", "image", "imgs", "img", "pixel_values")
 ROLES = {
     "classes": ("classes", "class_names", "classnames", "label_names", "target_names"),
     "groups": ("groups", "group"),
     "labels": ("labels", "label", "y", "targets", "target", "class", "fine_labels", "fine_label", "arr_1"),
-    "data": ("images", "image", "imgs", "img", "x", "data", "pixel_values", "features", "embeddings", "arr_0"),
+    "data": (*_PICTURES, "x", "data", "features", "embeddings", "embedding", "arr_0"),
 }
 
 

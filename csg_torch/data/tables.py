@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -22,6 +23,9 @@ from csg_torch.data.source import Source, require_count
 from csg_torch.errors import InputError
 from csg_torch.extras import require
 
+_WHOLE = re.compile(r"-?\d{1,30}(?:[.,]0{1,2}|\.0+|(?:\.\d+)?[eE]\+\d\d)?")
+_GAP = re.compile(r"nan|n/?a|null|<na>|-?inf|#[A-Z/0]+[!?]?", re.IGNORECASE)
+_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 _MOST_ATTRIBUTES = 16  # A table with more numbers than this beside its paths holds the features of those files.
 
 
@@ -84,6 +88,9 @@ def _parquet(path: Path) -> pd.DataFrame:
 
 def _layout(table: _Table) -> Layout:
     require_count(table.name, len(table.frame))
+    firsts = [str(cell).casefold() for cell in table.frame.iloc[-2:, 0]]
+    if firsts[-1] in _TOTALS and firsts[0] != firsts[-1]:
+        raise InputError(f"{table.place(-1)}: it looks like a row of totals. Remove it.")
     if (cells := table.cells("split")) is None:
         return Layout.single(partial(_open, table))
     splits = np.char.lower(cells.astype(str))
@@ -97,13 +104,13 @@ def _open(table: _Table) -> Source:
     numbers = sum(np.size(cell) for cell in first if not isinstance(cell, str) or re.match(r"-?\d*,\d", cell))
     is_manifest = "path" in table.roles and ("path" in table.choices or numbers <= _MOST_ATTRIBUTES)
     source = _images(table) if is_manifest else _features(table, spare)
-    if (labels := table.cells("label")) is not None:
-        source.labels = parse_labels(f"The labels of {table.name}", _tidied(labels), source.count)
+    if (labels := _categories(table, "label")) is not None:
+        source.labels = parse_labels(f"The labels of {table.name}", labels, source.count)
         notes = _case_notes([name for name in source.labels.classes if isinstance(name, str)])
     else:
         notes = ["It has no column called 'label', so it has no classes; name one with #label=COLUMN after the path."]
-    if (groups := table.cells("group")) is not None:
-        source.groups = parse_groups(f"The groups of {table.name}", _tidied(groups), source.count)
+    if (groups := _categories(table, "group")) is not None:
+        source.groups = parse_groups(f"The groups of {table.name}", groups, source.count)
     return source.noted(*notes)
 
 
@@ -123,7 +130,8 @@ def _features(table: _Table, columns: list[str]) -> Source:
     unused = sorted(set(columns) - set(used))
     if not used:
         raise InputError(
-            f"{table.name} has no column called 'path', and none of numbers. Its columns: {_listed(list(table.frame.columns))}."
+            f"{table.name} has no column called 'path', and none of numbers. "
+            f"Its columns: {_listed(list(table.frame.columns))}."
         )
     source = array_source(table.name, matrix)
     if table.has_header and len(used) == matrix.shape[1]:
@@ -134,12 +142,20 @@ def _features(table: _Table, columns: list[str]) -> Source:
     return source.noted(f"Its features are the columns {_listed(used)}.{left_out}")
 
 
-def _tidied(cells: np.ndarray) -> np.ndarray:
-    """pandas and spreadsheets write the class 3 as 3.0 or 3,00, where its column once held a gap."""
-    if cells.dtype != object or not all(isinstance(cell, str) for cell in cells):
+def _categories(table: _Table, role: str) -> np.ndarray | None:
+    """pandas and spreadsheets write the class 3 as 3.0 or 3,00, and a gap among numbers as NaN or #N/A."""
+    cells = table.cells(role)
+    if cells is None or not all(isinstance(cell, str) for cell in cells):
         return cells
-    whole = {cell: re.fullmatch(r"(-?\d+)(?:[.,]0{1,2})?", cell) for cell in set(cells)}
-    return np.array([match[1] for cell in cells if (match := whole[cell])]) if all(whole.values()) else cells
+    texts = set(cells)
+    numbers = {text: Decimal(text.replace(",", ".")) for text in texts if _WHOLE.fullmatch(text)}
+    gaps = {text for text in texts if _GAP.fullmatch(text)}
+    if not numbers or len(numbers) + len(gaps) < len(texts) or any(n != int(n) for n in numbers.values()):
+        return cells
+    if gaps:
+        at = next(at for at, cell in enumerate(cells) if cell in gaps)
+        raise InputError(f"{table.place(at)}: its {role} is {cells[at]!r}. Fill it in, or remove the row.")
+    return np.array([str(int(numbers[cell])) for cell in cells])
 
 
 def _case_notes(classes: list[str]) -> list[str]:
