@@ -38,7 +38,7 @@ def to_figure(drawing: Drawing) -> Chart:
         figure = Chart(drawing.size, facecolor="white")
         figure.set_layout_engine("none")
         for title in drawing.titles:
-            figure.text(*title.at, transform=figure.dpi_scale_trans, **_text(title, "s"))
+            figure.text(*np.divide(title.at, drawing.size), **_text(title, "s"))
         for panel in drawing.panels:
             axes = figure.add_axes(tuple(np.divide(panel.box, drawing.size * 2)), xlim=panel.x, ylim=panel.y)
             axes.set_axis_off()

@@ -20,7 +20,7 @@ def to_svg(drawing: Drawing) -> bytes:
     width, height = f"{72 * across:.1f}", f"{72 * down:.1f}"
     lines = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}pt" height="{height}pt" viewBox="0 0 {width} {height}"'
-        f' font-family="{FONT}, Verdana, sans-serif" stroke-linejoin="round" xml:space="preserve">',
+        f' font-family="{FONT}, Verdana, sans-serif" stroke-linejoin="round">',
         '<rect width="100%" height="100%" fill="#fff"/>',
         *(_element(mark, _Placer(panel, down)) for panel in (*drawing.panels, whole) for mark in panel.marks),
         "</svg>\n",

@@ -57,12 +57,12 @@ function makeTable(data) {
     find("#next").disabled = start + PAGE_SIZE >= shown.length;
   }
 
-  // Each word must be in the target, the class or the note.
+  // Each word must be in the target, the class or the note. A number is not sought in notes, which are full of counts.
   function filter() {
     const words = find("#search").value.toLowerCase().split(/\s+/).filter(Boolean);
     shown = find("#only-shifted").checked ? sorted.filter((row) => value("shifted", row)) : sorted;
     for (const word of words) {
-      const texts = [data.target, data.label, data.note];
+      const texts = [data.target, data.label, ...(/^\d+$/.test(word) ? [] : [data.note])];
       const hits = texts.map(({ values }) => values.map((item) => String(item).toLowerCase().includes(word)));
       shown = shown.filter((row) => texts.some(({ codes }, at) => hits[at][codes[row]]));
     }
