@@ -106,7 +106,7 @@ def read(path: Path, given: Mapping[str, Any]) -> tuple[Settings, dict[str, Tens
 def restore(tensors: Mapping[str, Tensor], settings: Settings, device: torch.device) -> Saved:
     found = _description(tensors)
     form = Form(**found["form"] | {"shape": tuple(found["form"]["shape"]), "values": Values(**found["form"]["values"])})
-    state = {name.removeprefix(_STATE): part.to(device) for name, part in tensors.items() if name.startswith(_STATE)}
+    state = {name: _laid_out(tensors[_STATE + name], strides, device) for name, strides in found["strides"].items()}
     features = tensors["features"].to(device)
     reference = Reference(
         name=found["name"],
@@ -126,8 +126,13 @@ def restore(tensors: Mapping[str, Tensor], settings: Settings, device: torch.dev
     return Saved(reference, _thumbnails(tensors) if "thumbnails" in tensors else None)
 
 
+def _laid_out(tensor: Tensor, strides: list[int], device: torch.device) -> Tensor:
+    """The file holds weights in row order, and a convolution rounds otherwise when their layout differs."""
+    return torch.empty_strided(tensor.shape, strides, dtype=tensor.dtype, device=device).copy_(tensor)
+
+
 def _tensors(reference: Reference, settings: Settings) -> dict[str, Tensor]:
-    labels = reference.labels
+    labels, state = reference.labels, reference.embedding.state()
     description = {
         "written_by": __version__,
         "settings": lasting_settings(settings),
@@ -137,6 +142,7 @@ def _tensors(reference: Reference, settings: Settings) -> dict[str, Tensor]:
         "notes": reference.notes,
         "labels": labels and {name: value for name, value in vars(labels).items() if name != "codes"},
         "trained": reference.trained,
+        "strides": {name: part.stride() for name, part in state.items()},
         "names": None if reference.names is None else reference.names.tolist(),
         "groups": None if reference.groups is None else reference.groups.tolist(),
     }
@@ -146,7 +152,7 @@ def _tensors(reference: Reference, settings: Settings) -> dict[str, Tensor]:
         "class_counts": torch.tensor(reference.class_counts),
         "indices": torch.tensor(reference.indices),
         "features": reference.features,
-        **{_STATE + name: part.detach().clone() for name, part in reference.embedding.state().items()},
+        **{_STATE + name: part.detach().clone() for name, part in state.items()},
     }
     if not reference.form.is_features:
         tensors["fingerprints"] = reference.fingerprints
