@@ -1,0 +1,92 @@
+"""Runs on a real Ray cluster, which each test starts on this machine's loopback."""
+
+import ipaddress
+import json
+import os
+import signal
+import sys
+from contextlib import suppress
+
+import pandas as pd
+import psutil
+import pytest
+
+import csg_torch as csg
+from csg_torch.runtime.ray_connection import LOCAL, connected
+from tests.commands import run_csg, saved_blobs
+from tests.samples import digit_halves
+
+REFERENCE, TARGET = digit_halves(2)
+
+
+@pytest.fixture(scope="class")
+def cluster():
+    with connected(LOCAL) as ray:
+        yield ray
+
+
+def assert_same(found, expected):
+    assert found.run.device.endswith("through Ray")
+    assert (found.row_records, found.summary_records) == (expected.row_records, expected.summary_records)
+    pd.testing.assert_frame_equal(found.culprits(), expected.culprits(), check_exact=True)
+
+
+@pytest.mark.usefixtures("cluster")
+class TestOnOneCluster:
+    def test_the_results_equal_a_single_processs_although_a_worker_is_killed(self, tmp_path, device):
+        driver, mark = os.getpid(), tmp_path / "killed"
+
+        def dim(image):
+            if os.getpid() != driver and not mark.exists():
+                mark.touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            return image * 0.97
+
+        detector = csg.Detector(device=device, max_per_set=40).fit(REFERENCE)
+        corrupt = {"corrupt": ["gaussian_noise", dim, "contrast"], "severities": [1, 2]}
+        expected = detector.compare(TARGET, **corrupt)
+        assert not mark.exists()
+        assert_same(detector.compare(TARGET, ray=True, **corrupt), expected)
+        assert mark.exists()
+
+    def test_files_a_bad_target_and_resuming(self, tmp_path, monkeypatch):
+        monkeypatch.chdir(tmp_path)
+        data = saved_blobs("reference.npz", 0), {f"t{at}": saved_blobs(f"t{at}.npz", at + 1, at) for at in range(5)}
+        (tmp_path / "t3.npz").write_bytes(b"")
+        given = {"device": "cpu", "projection": "none"}
+        with pytest.raises(csg.Cancelled):
+            csg.compare(*data, ray=True, out="out", progress=lambda p: p.stage != "Comparing" or p.done < 2, **given)
+        assert list(tmp_path.glob("out/.journal/*.rows"))
+        resumed = csg.compare(*data, ray=True, out="out", page=False, **given)
+        assert [bool(result.error) for result in resumed.results] == [False, False, False, True, False]
+        assert_same(resumed, csg.compare(*data, **given))
+
+    def test_a_workers_input_error_arrives_as_one(self):
+        with pytest.raises(csg.InputError, match="returned NaN"):
+            csg.compare(REFERENCE, TARGET, corrupt=[lambda x: x / 0], embedding="pixels", projection="none", ray=True)
+
+    def test_every_socket_of_the_cluster_is_on_loopback(self):
+        processes, ends = psutil.Process().children(recursive=True), []
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                assert not any(part.endswith("dashboard.py") for part in process.cmdline())
+                ends += [end.ip for found in process.net_connections() for end in (found.laddr, found.raddr) if end]
+        assert ends
+        assert all(ipaddress.ip_address(end.removeprefix("::ffff:")).is_loopback for end in ends)
+
+
+def test_the_command_starts_and_stops_a_cluster_of_its_own(tmp_path):
+    files = [saved_blobs(tmp_path / f"{at}.npz", at, at) for at in range(3)]
+    command = ["compare", *files, "--json", "--device", "cpu", "--projection", "none", "-q"]
+    before = dict(os.environ), signal.getsignal(signal.SIGTERM)
+    found = json.loads(run_csg(*command, "--ray").out)
+    assert (dict(os.environ), signal.getsignal(signal.SIGTERM)) == before
+    assert not {"raylet", "gcs_server"} & {child.name() for child in psutil.Process().children()}
+    assert found["device"].endswith("through Ray")
+    assert found["rows"] == json.loads(run_csg(*command).out)["rows"]
+
+
+def test_without_ray_the_message_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    with pytest.raises(csg.InputError, match="pip install ray"):
+        csg.compare(REFERENCE, TARGET, ray=True)
