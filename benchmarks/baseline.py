@@ -66,3 +66,37 @@ def metric_differences(points, labels, samples, k, device):
     ours = csg.functional.csg(torch.tensor(points[None], device=device), labels[None], k, queries=queries[None])
     pairs = zip(("CSG", "S", "W", "eigenvalues"), ours, (theirs.csg, theirs.S, theirs.W, theirs.evals), strict=True)
     return {name: float(np.nan_to_num(np.abs(a[0].cpu().numpy() - b), nan=np.inf).max()) for name, a, b in pairs}
+
+
+def baseline_csg(points, sides, k, queries=None, project=sklearn_tsne):
+    """t-SNE and then spectral-metric, on one comparison. By default every point is a query."""
+    queries = np.ones(len(sides), bool) if queries is None else queries
+    return spectral_metric(project(points).astype(float), sides.astype(int), len(sides), k, queries).csg.item()
+
+
+def scored_points(detector, reference, targets):
+    """Each row of the comparison with its embedded images, their sides, and which of them were queries.
+
+    Where a row uses more images than its queries, it uses all of the class.
+    """
+    ours, rows = detector.embed(reference[0]).cpu().numpy(), []
+    for result, (images, labels) in zip(detector.compare(targets).results, targets.values(), strict=True):
+        theirs = detector.embed(images).cpu().numpy()
+        for row in result.rows:
+            asked = [row.images.indices[row.images.is_target == side] for side in (False, True)]
+            used = asked
+            if len(row.images.indices) < row.n_reference + row.n_target:
+                used = [np.flatnonzero(y == row.label) for y in (reference[1], labels)]
+            queries = np.concatenate([np.isin(*pair) for pair in zip(used, asked, strict=True)])
+            sides = np.repeat([0, 1], [len(part) for part in used])
+            rows.append((row, np.concatenate([ours[used[0]], theirs[used[1]]]), sides, queries))
+    return rows
+
+
+def pipeline_parity(detector, reference, targets):
+    """[rows, 3]: our CSG, the baseline's on the same embeddings, and its again with them changed by 1 in 10,000."""
+    rng, scores = np.random.default_rng(0), []
+    for row, points, sides, queries in scored_points(detector, reference, targets):
+        inputs = points, points * (1 + 1e-4 * rng.normal(size=points.shape))
+        scores.append([row.csg, *(baseline_csg(x, sides, row.k, queries) for x in inputs)])
+    return np.array(scores)

@@ -1,5 +1,6 @@
 """The classes of a comparison: which correspond, and how their proportions differ."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,10 @@ from torch import Tensor
 
 from csg_torch.data.labels import Label, Labels, match_classes
 from csg_torch.data.source import Source
+from csg_torch.embedding.loader import Embedded
 from csg_torch.engine import draws
 from csg_torch.engine.reference import Reference
+from csg_torch.engine.scenes import same_scene_chance
 from csg_torch.errors import InputError
 from csg_torch.records import Proportions
 from csg_torch.stats.proportions import estimate_mix, proportions_p
@@ -26,7 +29,7 @@ class Classes(NamedTuple):
     labels: list[Label]
     reference_codes: np.ndarray  # For each of its rows
     target_codes: np.ndarray
-    proportions: Proportions | None
+    counts: np.ndarray | None  # [2,K] of the whole reference and the whole target, where both have labels
 
 
 def require_common_class(reference: Labels | None, target: Source) -> None:
@@ -35,7 +38,7 @@ def require_common_class(reference: Labels | None, target: Source) -> None:
         raise InputError(f"{target.name} has no class in common with the reference: {theirs} against {ours}.")
 
 
-def common_classes(reference: Reference, target: Source, seed: int) -> Classes:
+def common_classes(reference: Reference, target: Source) -> Classes:
     """If either side has no labels, each is one class."""
     if reference.labels is None or target.labels is None:
         return Classes([ONE_CLASS], np.zeros_like(reference.codes), np.zeros(target.count, np.int64), None)
@@ -48,12 +51,33 @@ def common_classes(reference: Reference, target: Source, seed: int) -> Classes:
     counts = np.zeros((2, len(labels)), np.int64)
     counts[0, : len(ours.classes)] = reference.class_counts
     counts[1, positions] = draws.independent_counts(target)
-    shares = (counts / counts.sum(1, keepdims=True)).tolist()
-    proportions = Proportions(labels, shares[0], shares[1], proportions_p(counts[0], counts[1], seed), estimated=False)
-    return Classes(labels, reference.codes, positions[target.labels.codes], proportions)
+    return Classes(labels, reference.codes, positions[target.labels.codes], counts)
 
 
-def match_mix(reference: Reference, rows: np.ndarray, features: Tensor, seed: int) -> tuple[np.ndarray, Proportions]:
+def counted_proportions(classes: Classes, seed: int, same_scene: Callable[[], float] = float) -> Proportions | None:
+    if classes.counts is None:
+        return None
+    ours, theirs = (classes.counts / classes.counts.sum(1, keepdims=True)).tolist()
+    return Proportions(classes.labels, ours, theirs, _p_value(classes.counts, seed, same_scene), estimated=False)
+
+
+def same_scene_on_either_side(reference: Reference, target: Source, embedded: Embedded, classes: Classes) -> float:
+    """Groups that the user has named, and pooled severities, were counted once already."""
+    if target.groups is not None or target.period is not None:
+        return reference.same_scene_chance
+    codes, counts = classes.target_codes[embedded.indices], np.bincount(classes.target_codes)
+    return reference.same_scene_chance + same_scene_chance(embedded.fingerprints, target.is_features, codes, counts)
+
+
+def _p_value(counts: np.ndarray, seed: int, same_scene: Callable[[], float]) -> float:
+    """Repeats can only raise it, so they are looked for only where it is low."""
+    plain = proportions_p(counts[0], counts[1], seed)
+    return plain if plain >= _MATCH_BELOW_P else proportions_p(counts[0], counts[1], seed, same_scene())
+
+
+def match_mix(
+    reference: Reference, rows: np.ndarray, features: Tensor, seed: int, same_scene: Callable[[], float]
+) -> tuple[np.ndarray, Proportions]:
     """For a target without labels: those of the reference's `rows` that make up its estimated mix of classes."""
     assert reference.labels is not None
     codes, class_count = reference.codes[rows], len(reference.labels.classes)
@@ -62,7 +86,8 @@ def match_mix(reference: Reference, rows: np.ndarray, features: Tensor, seed: in
     ends = np.flatnonzero((draws.ranks_within(codes) == available[codes] - 1) & (available[codes] == available.max()))
     typical = max(int(ends[0]) + 1, min(len(rows), len(features)))
     points, on_device = reference.features[torch.from_numpy(rows)], torch.from_numpy(codes).to(features.device)
-    shares, p_value = estimate_mix(points, on_device, class_count, typical, features, seed)
+    shares, counts = estimate_mix(points, on_device, class_count, typical, features, seed)
+    p_value = _p_value(counts, seed, same_scene)
     own = (reference.class_counts / reference.class_counts.sum()).tolist()
     proportions = Proportions(reference.labels.classes, own, shares.tolist(), p_value, estimated=True)
     if p_value >= _MATCH_BELOW_P:

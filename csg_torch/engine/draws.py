@@ -71,7 +71,7 @@ def split_for_training(source: Source, order: np.ndarray) -> tuple[np.ndarray, n
     leaders = order if source.groups is None else order[ranks_within(group_codes(source)[order]) == 0]
     needed = leaders[ranks_within(codes[leaders][::-1])[::-1] < _KEPT_FOR_SCORING]
     spare = units[order[(ranks_within(units[order]) == 0) & ~np.isin(units[order], units[needed])]]
-    trains = np.isin(units[order], spare[: min((units.max() + 1) // 4, _MOST_TRAINING)])
+    trains = np.isin(units[order], spare[: min(len(np.unique(units[order])) // 4, _MOST_TRAINING)])
     if trains.sum() < _LEAST_TRAINING:
         return order[:0], order
     return training_head(order[trains]), order[~trains]

@@ -14,7 +14,7 @@ from csg_torch.engine.reference import Reference
 from csg_torch.errors import InputError
 from csg_torch.seeds import host_generator
 
-_PROBE = 96
+_PROBE, _PROBED_CLASSES = 96, 16
 _ROUNDING = 4  # Of a fingerprint, on another device
 
 
@@ -41,10 +41,10 @@ def find_kinship(reference: Reference, target: Source, codes: tuple[np.ndarray, 
     same_size = target.count == reference.count
     if len(rows) < 4 and not (same_size and len(reference.indices) == target.count):
         return Kinship.UNRELATED
-    step = max(1, len(rows) // _PROBE)
+    probed = _probed(rows, codes[0])
     try:
         probe = embed(
-            target, np.sort(indices[::step]) if len(rows) >= 4 else np.arange(min(8, target.count)), reference.embedding
+            target, np.sort(indices[probed]) if len(probed) else np.arange(min(8, target.count)), reference.embedding
         )
     except InputError:
         return Kinship.UNRELATED
@@ -53,15 +53,24 @@ def find_kinship(reference: Reference, target: Source, codes: tuple[np.ndarray, 
         found = embed(target, everything, reference.embedding, with_fingerprints=False)
         if _same_points(reference.features, codes[0], found.features, codes[1][found.indices]):
             return Kinship.SAME
-    row_of = dict(zip(indices.tolist(), rows.tolist(), strict=True))
-    if len(rows) < 4 or len(probe.indices) < 4:
+    probed = probed[np.isin(indices[probed], probe.indices)]
+    if len(probed) < 4:
         return Kinship.UNRELATED
     # Each image against its namesake, and against the namesake of another image of its class.
-    order = np.argsort(codes[1][probe.indices], kind="stable")
-    ours = reference.fingerprints[[row_of[index] for index in probe.indices[order].tolist()]].double()
-    theirs = probe.fingerprints[order.tolist()].double()
-    gain = (theirs - ours.roll(1, 0)).square().sum(1) - (theirs - ours).square().sum(1)
+    classes = draws.by_class(rows[probed], codes[0][rows[probed]], 1)
+    others = np.concatenate([np.roll(members, 1) for members in classes])
+    own, other = (reference.fingerprints[part.tolist()].double() for part in (rows[probed], others))
+    theirs = probe.fingerprints[np.searchsorted(probe.indices, indices[probed]).tolist()].double()
+    gain = (theirs - other).square().sum(1) - (theirs - own).square().sum(1)
     return Kinship.ALTERED if gain.mean() > 4 * gain.std() / len(gain) ** 0.5 else Kinship.UNRELATED
+
+
+def _probed(rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Positions among the rows, class by class: several random ones of each of a few classes."""
+    order = np.argsort(rows)
+    classes = [members for members in draws.by_class(order, codes[rows[order]], 1) if len(members) > 1]
+    classes = classes[:: max(1, len(classes) // _PROBED_CLASSES)][:_PROBED_CLASSES]
+    return np.concatenate([order[:0], *(members[: _PROBE // len(classes)] for members in classes)])
 
 
 def _namesakes(reference: Reference, target: Source, codes: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from csg_torch.data.source import Source
 from csg_torch.embedding.loader import Embedded, embed
 from csg_torch.engine import draws
 from csg_torch.engine.chooser import Chooser, Sides
-from csg_torch.engine.classes import common_classes, match_mix
+from csg_torch.engine.classes import common_classes, counted_proportions, match_mix, same_scene_on_either_side
 from csg_torch.engine.kinship import Kinship, find_kinship
 from csg_torch.engine.reference import Reference
 from csg_torch.records import Row, TargetResult
@@ -48,8 +49,7 @@ def plan_target(
     advance: Callable[[float], None],
 ) -> Plan | None:
     """Adds a row a class to the result. None if there is nothing to score. `advance` is given shares of the work."""
-    classes = common_classes(reference, source, settings.seed)
-    result.proportions = classes.proportions
+    classes = common_classes(reference, source)
     original = source.clean or source
     if original not in kinships:
         kinships.clear()
@@ -83,7 +83,7 @@ def plan_target(
             drafts.append((row, sides, scored, independent))
     wanted = [(sides if settings.score_all else scored).target for _, sides, scored, _ in drafts]
     if not (total := sum(map(len, wanted))):
-        result.unchecked_share = 1.0
+        result.proportions, result.unchecked_share = counted_proportions(classes, settings.seed), 1.0
         advance(1)
         return None
 
@@ -92,6 +92,8 @@ def plan_target(
     embedded = embed(
         source, indices, reference.embedding, lambda n: advance(n / total), is_tested or settings.deduplicate
     )
+    same_scene = partial(same_scene_on_either_side, reference, source, embedded, classes)
+    result.proportions = counted_proportions(classes, settings.seed, same_scene)
     row_of = np.full(source.count, -1)
     row_of[embedded.indices] = np.arange(len(embedded.indices))
 
@@ -108,7 +110,9 @@ def plan_target(
         if not _is_large_enough(row):
             continue
         if matches_mix and min(map(len, scored)) >= LEAST_IMAGES:
-            rows, result.proportions = match_mix(reference, scored.reference, embedded.features, settings.seed)
+            rows, result.proportions = match_mix(
+                reference, scored.reference, embedded.features, settings.seed, same_scene
+            )
             scored = Sides(rows, scored.target)
             independent = Sides(rows[np.isin(rows, independent.reference)], independent.target)
         scored = scored.head(settings.max_per_set, settings.balance)
@@ -123,7 +127,7 @@ def plan_target(
             tested = scored.head(1)  # Too few for a verdict, as its row will say
         everything = in_rows(sides) if settings.score_all else None
         problems.append(Problem(row, scored, tested if is_tested else None, everything, identical, len(sides.target)))
-    result.notes += source.unreadable_notes()
+    result.notes += source.reading_notes()
     result.unchecked_share = 1 - len(embedded.indices) / total
     return Plan(result, problems, source, embedded)
 

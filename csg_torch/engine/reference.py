@@ -9,16 +9,19 @@ from torch import Tensor
 
 from csg_torch.data.form import Form
 from csg_torch.data.labels import Labels
-from csg_torch.data.source import Source
+from csg_torch.data.source import Piece, Source
 from csg_torch.embedding import autoencoder
 from csg_torch.embedding.base import Embedding
 from csg_torch.embedding.choice import choose_embedding
-from csg_torch.embedding.fingerprints import copies_among
+from csg_torch.embedding.fingerprints import copies_among, fingerprints
 from csg_torch.embedding.learned import Learned
 from csg_torch.embedding.loader import embed, join, read_views
 from csg_torch.engine import draws
+from csg_torch.engine.scenes import same_scene_chance, scenes, scenes_by_class
 from csg_torch.runtime.progress import Callback, Meter
 from csg_torch.settings import Settings
+
+_TOLERATED_REPEATS = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +56,12 @@ class Reference:
         return copies_among(self.fingerprints, self.fingerprints[: self.trained])
 
     @cached_property
+    def same_scene_chance(self) -> float:
+        if self.groups is not None:
+            return 0.0
+        return same_scene_chance(self.fingerprints, self.form.is_features, self.codes, self.class_counts)
+
+    @cached_property
     def scored_rows(self) -> np.ndarray:
         return np.arange(self.trained, len(self.indices))
 
@@ -61,24 +70,27 @@ def fit_reference(source: Source, settings: Settings, device: torch.device, prog
     form = Form.of(source)
     source = form.conform(source, device)
     embedding = choose_embedding(form, settings)
-    scored = draws.random_order(source, settings.seed)
-    training = scored[:0]
+    scored, codes = draws.random_order(source, settings.seed), draws.class_codes(source)
+    training, most = scored[:0], None if settings.score_all else settings.max_per_set
     if isinstance(embedding, Learned):
+        # The code alone is not thrown by having seen an image, so then nothing is held out.
         if settings.residual:
             training, scored = draws.split_for_training(source, scored)
-        # The code alone is not thrown by having seen an image, so then nothing is held out.
+        views = _training_views(source, training, scored, embedding)
+        if len(training) and source.groups is None and _has_repeats(views, form):
+            candidates = np.concatenate([training, draws.capped(scored, codes, most)])
+            training, scored = draws.split_for_training(_with_scenes(source, candidates, embedding), candidates)
+            views = _training_views(source, training, scored, embedding)
         may_train = len(training) > 0 or not settings.residual
-        views = join(list(read_views(source, training if len(training) else draws.training_head(scored), embedding)))
-        embedding.fit(views.items, may_train, settings.seed, Meter(progress, "Training", autoencoder.STEPS))
-    codes = draws.class_codes(source)
-    held = np.concatenate([training, draws.capped(scored, codes, None if settings.score_all else settings.max_per_set)])
-    indices, features, fingerprints = embed(source, held, embedding, Meter(progress, "Embedding", len(held)))
+        embedding.fit(views, may_train, settings.seed, Meter(progress, "Training", autoencoder.STEPS))
+    held = np.concatenate([training, draws.capped(scored, codes, most)])
+    indices, features, prints = embed(source, held, embedding, Meter(progress, "Embedding", len(held)))
     labels = source.labels
     return Reference(
         name=source.name,
         count=source.count,
         form=form,
-        notes=[*source.notes, *source.unreadable_notes()],
+        notes=[*source.notes, *source.reading_notes()],
         labels=labels and replace(labels, codes=codes[indices]),
         class_counts=draws.independent_counts(source) if labels else np.array([source.count]),
         embedding=embedding,
@@ -87,5 +99,24 @@ def fit_reference(source: Source, settings: Settings, device: torch.device, prog
         names=None if source.names is None else source.names[indices],
         groups=None if source.groups is None else source.groups[indices],
         features=features,
-        fingerprints=fingerprints,
+        fingerprints=prints,
     )
+
+
+def _training_views(source: Source, training: np.ndarray, scored: np.ndarray, embedding: Embedding) -> Tensor:
+    return join(list(read_views(source, training if len(training) else draws.training_head(scored), embedding))).items
+
+
+def _has_repeats(views: Tensor, form: Form) -> bool:
+    """As many scored images as training images would have another frame of their scene among those trained on."""
+    found = scenes(fingerprints(views[:, 0], form.values.level))
+    return bool((np.bincount(found)[found] > 1).mean() > _TOLERATED_REPEATS)
+
+
+def _with_scenes(source: Source, indices: np.ndarray, embedding: Embedding) -> Source:
+    """The source, with the scenes of these images as its groups."""
+    pieces = read_views(source, indices, embedding)
+    read, prints = join([Piece(at, fingerprints(views[:, 0], source.values.level)) for at, views in pieces])
+    groups = np.arange(source.count)
+    groups[read] = read[scenes_by_class(prints, draws.class_codes(source)[read])]
+    return replace(source, groups=groups)

@@ -19,8 +19,6 @@ from csg_torch.stats.sample import Sample
 from csg_torch.stats.two_sample import p_values
 
 _TEST_BYTES_PER_POINT = 6000
-# Fingerprints have so many dimensions that far fewer links arise than this allows. Features may have two.
-_CHANCE_LINKS_OF_IMAGES, _CHANCE_LINKS_OF_FEATURES = 0.2, 0.002
 
 
 class _Independent(NamedTuple):
@@ -108,9 +106,9 @@ def score_batch(
 
 
 def _independent(pool: Pool, sample: Sample, tile_bytes: int) -> _Independent:
-    chance = _CHANCE_LINKS_OF_FEATURES if pool.fingerprints is pool.features else _CHANCE_LINKS_OF_IMAGES
+    are_features = pool.fingerprints is pool.features
     kept, shared, massed = thin(
-        sample.points(pool.fingerprints), sample.points(pool.features), sample, chance, tile_bytes
+        sample.points(pool.fingerprints), sample.points(pool.features), sample, are_features, tile_bytes
     )
     seen = pool.seen(sample) & ~massed
     masks = kept & ~seen, shared, ~kept & ~shared & ~seen, seen, massed

@@ -20,7 +20,7 @@ def mean_p(x: Tensor, is_target: Tensor, real: Tensor) -> Tensor:
     signs = torch.where(is_target, 1.0, -1.0).double()[..., None]
     statistic = ((hat @ signs) * (x.mT @ signs)).sum((1, 2))
 
-    # The statistic is z'Hz for H = x hat. A gamma with its permutation mean and variance gives the tail.
+    # The statistic is z'Hz for H = x hat. As a share of n it is nearly a beta, of its permutation mean and variance.
     leverage = (x * hat.mT).sum(2)
     trace, own_squares = leverage.sum(1), leverage.square().sum(1)
     shrunk = hat @ x
@@ -28,5 +28,8 @@ def mean_p(x: Tensor, is_target: Tensor, real: Tensor) -> Tensor:
     centred_squares = squares - 2 * own_squares / (n - 2) + trace**2 / ((n - 1) * (n - 2))
     mean = trace * n / (n - 1)
     variance = 2 * centred_squares * n * (n - 2) / ((n - 1) * (n - 3))
-    tail = torch.special.gammaincc(mean**2 / variance, statistic.clamp_min(0) * mean / variance)
+    strength = (mean * (n - mean) / variance - 1).clamp_min(2)
+    a, b = strength * mean / n, strength * (1 - mean / n)
+    # Bartlett's form of a beta's tail, for which PyTorch has no function.
+    tail = torch.special.gammaincc(a, -(b + (a - 1) / 2) * torch.log1p(-(statistic / n).clamp(0, 1)))
     return torch.where(variance > 1e-9, tail, 1.0)

@@ -12,8 +12,12 @@ _DRAWS = 1999
 _MOST_DIMENSIONS = 256
 
 
-def proportions_p(reference: np.ndarray, target: np.ndarray, seed: int) -> float:
-    """Pearson's test that two vectors of counts have the same proportions; by simulation where some are rare."""
+def proportions_p(reference: np.ndarray, target: np.ndarray, seed: int, same_scene: float = 0.0) -> float:
+    """Pearson's test that two vectors of counts have the same proportions; by simulation where some are rare.
+
+    `same_scene` is the chance that two images repeat each other, summed over the sides: Rao and Scott's correction.
+    """
+    inflation = 1 + same_scene / (1 / reference.sum() + 1 / target.sum())
     totals = reference + target
     totals, target = totals[totals > 0], target[totals > 0]
     share = target.sum() / totals.sum()
@@ -23,7 +27,7 @@ def proportions_p(reference: np.ndarray, target: np.ndarray, seed: int) -> float
     def statistic(counts: np.ndarray) -> np.ndarray:
         return ((counts - totals * share) ** 2 / (totals * share * (1 - share))).sum(-1)
 
-    observed = statistic(target)
+    observed = statistic(target) / inflation
     if totals.min() * min(share, 1 - share) >= 5:
         halves = torch.tensor([len(totals) - 1, observed], dtype=torch.float64) / 2
         return max(float(torch.special.gammaincc(*halves)), 1e-300)
@@ -33,7 +37,7 @@ def proportions_p(reference: np.ndarray, target: np.ndarray, seed: int) -> float
 
 class Mix(NamedTuple):
     shares: np.ndarray  # [K]
-    p_value: float
+    counts: np.ndarray  # [2,K] of the guessed classes of typical reference images, and of the target's
 
 
 def estimate_mix(reference: Tensor, codes: Tensor, class_count: int, typical: int, target: Tensor, seed: int) -> Mix:
@@ -61,4 +65,4 @@ def estimate_mix(reference: Tensor, codes: Tensor, class_count: int, typical: in
     shares = nnls(confusion.T.cpu().numpy(), posteriors[len(reference) :].mean(0).cpu().numpy())[0]
     guesses = posteriors.argmax(1).cpu().numpy()
     counts = [np.bincount(part, minlength=class_count) for part in (guesses[1:typical:2], guesses[len(reference) :])]
-    return Mix(shares / shares.sum(), proportions_p(counts[0], counts[1], seed))
+    return Mix(shares / shares.sum(), np.stack(counts))

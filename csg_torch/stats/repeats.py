@@ -18,6 +18,9 @@ _FAR_RANK = 96  # Bursts of up to half as many frames are found.
 _WIDEST_RATIO = 0.4  # Of the distance at that rank
 _MANY = 10
 _FOREIGN_RADIUS = 1.5
+# The most links that an independent image may be expected to have. Fingerprints have so many dimensions that far
+# fewer arise; features, which stand in for them where there are no images, may have two.
+_CHANCE_LINKS_OF_IMAGES, _CHANCE_LINKS_OF_FEATURES = 0.2, 0.002
 
 
 class Thinned(NamedTuple):
@@ -28,9 +31,8 @@ class Thinned(NamedTuple):
     massed: Tensor  # Repeats that are kept, because they are what their side looks like
 
 
-def thin(fingerprints: Tensor, features: Tensor, sample: Sample, chance: float, tile_bytes: int) -> Thinned:
-    """`chance` is the most links that an independent image may be expected to have."""
-    group = _groups(fingerprints, sample.lengths, chance, tile_bytes)
+def thin(fingerprints: Tensor, features: Tensor, sample: Sample, are_features: bool, tile_bytes: int) -> Thinned:
+    group = groups_of(fingerprints, sample.lengths, are_features, tile_bytes)
     sides, real = sample.sides, sample.real
     position = torch.arange(group.shape[1], device=group.device).expand_as(group)
     sizes = torch.stack(
@@ -50,8 +52,9 @@ def thin(fingerprints: Tensor, features: Tensor, sample: Sample, chance: float, 
     return Thinned((first.gather(1, group) == position) | massed, shared & ~massed, massed)
 
 
-def _groups(fingerprints: Tensor, lengths: Tensor, chance: float, tile_bytes: int) -> Tensor:
+def groups_of(fingerprints: Tensor, lengths: Tensor, are_features: bool, tile_bytes: int) -> Tensor:
     """[B,N]: the first point of each point's group."""
+    chance = _CHANCE_LINKS_OF_FEATURES if are_features else _CHANCE_LINKS_OF_IMAGES
     distances, indices = nearest(on_grid(fingerprints, lengths), lengths, _FAR_RANK, tile_bytes)
     position = torch.arange(indices.shape[1], device=indices.device).expand(indices.shape[:2])
     half_rank = (lengths // 6).clamp(2, _FAR_RANK // 2)[:, None, None].expand(-1, indices.shape[1], 1)
