@@ -7,9 +7,12 @@ import signal
 import sys
 from contextlib import suppress
 
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from PIL import Image
+from safetensors.numpy import save_file
 
 import csg_torch as csg
 from csg_torch.runtime.ray_connection import LOCAL, connected
@@ -52,6 +55,8 @@ class TestOnOneCluster:
     def test_files_a_bad_target_and_resuming(self, tmp_path, monkeypatch):
         monkeypatch.chdir(tmp_path)
         data = saved_blobs("reference.npz", 0), {f"t{at}": saved_blobs(f"t{at}.npz", at + 1, at) for at in range(5)}
+        data[1]["t4"] = "t4.safetensors"
+        save_file(dict(np.load("t4.npz")), "t4.safetensors")
         (tmp_path / "t3.npz").write_bytes(b"")
         given = {"device": "cpu", "projection": "none"}
         with pytest.raises(csg.Cancelled):
@@ -60,6 +65,14 @@ class TestOnOneCluster:
         resumed = csg.compare(*data, ray=True, out="out", page=False, **given)
         assert [bool(result.error) for result in resumed.results] == [False, False, False, True, False]
         assert_same(resumed, csg.compare(*data, **given))
+
+    def test_a_folder_of_images_is_corrupted_on_the_workers(self, tmp_path, monkeypatch):
+        monkeypatch.chdir(tmp_path)
+        for at, (image, label) in enumerate(zip(*REFERENCE, strict=True)):
+            (tmp_path / f"images/{label}").mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image[0].numpy()).save(f"images/{label}/{at}.png")
+        given = {"corrupt": "fog", "severities": 1, "embedding": "pixels", "projection": "none", "device": "cpu"}
+        assert_same(csg.compare("images", ray=True, **given), csg.compare("images", **given))
 
     def test_a_workers_input_error_arrives_as_one(self):
         with pytest.raises(csg.InputError, match="returned NaN"):

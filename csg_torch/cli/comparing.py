@@ -1,7 +1,6 @@
 """`csg compare`."""
 
 import json
-from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -55,7 +54,7 @@ def compare(
     gates = Gates(fail_on_shift, fail_below)
     report = csg_torch.compare(
         reference,
-        _named(targets) if targets else None,
+        targets or None,
         corrupt=[name.strip() for names in corrupt for name in names.split(",")] if corrupt else None,
         severities=None if severities is None else _numbers(severities),
         frost_photos=frost_photos,
@@ -81,15 +80,6 @@ def deliver(report: "Report", out: Path | None, as_json: bool) -> None:
         display.show_saved(out)
     if failed := [result for result in report.results if result.error]:
         raise InputError(f"{len(failed)} of {len(report.results)} targets failed. The first: {failed[0].error}")
-
-
-def _named(paths: list[Path]) -> Path | dict[str, Path]:
-    """By stem, or by the whole path where stems repeat."""
-    if len(paths) == 1:
-        return paths[0]
-    stems = [path.resolve().name if path.is_dir() else path.stem for path in paths]
-    repeats = Counter(stems)
-    return {stem if repeats[stem] == 1 else str(path): path for stem, path in zip(stems, paths, strict=True)}
 
 
 def _numbers(text: str) -> list[int]:

@@ -1,7 +1,5 @@
 """Targets spread over a Ray cluster: one worker a GPU, or else as many as the CPUs allow."""
 
-import functools
-import io
 import math
 import os
 import pickle
@@ -12,7 +10,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-import numpy as np
 import safetensors.torch
 import torch
 
@@ -36,13 +33,12 @@ _POLL_SECONDS = 0.5
 
 
 class _Shipment(NamedTuple):
-    """Put in the object store once. Ray copies it once to each machine, whose workers share its arrays."""
+    """Put in the object store once. Ray copies it once to each machine."""
 
     version: str
     detector: bytes
-    pickled: bytes  # The job and the settings
-    arrays: list[np.ndarray]  # The job's data in memory
-    folder: str | None  # That relative paths start from
+    pickled: bytes  # The job, with any data that is in memory, and the settings
+    folder: str  # That relative paths start from
     device: str
     threads: int
     journalled: bool
@@ -71,10 +67,9 @@ def run_on_cluster(
     """The prepared targets at these positions, a few at a time, with the name of the device that scored them."""
     with connected(address) as ray:
         device, threads, needs, workers = _share_out(ray, settings.device)
-        pickled, arrays = _pickled((job, settings))
-        folder = str(Path.cwd()) if any(target.on_disk for target in job.targets) else None
-        detector = saved.to_bytes(reference, settings)
-        shipment = ray.put(_Shipment(__version__, detector, pickled, arrays, folder, device, threads, journalled))
+        pickled = _pickled((job, settings))
+        detector, folder = saved.to_bytes(reference, settings), str(Path.cwd())
+        shipment = ray.put(_Shipment(__version__, detector, pickled, folder, device, threads, journalled))
         # By default, Ray would end a GPU's worker after each task.
         task = ray.remote(**needs, max_calls=0, max_retries=_RETRIES)(_work)
         size = min(math.ceil(len(positions) / (workers * _TASKS_PER_WORKER)), _MOST_TARGETS_PER_TASK)
@@ -108,29 +103,14 @@ def _share_out(ray: ModuleType, wanted: str) -> tuple[str, int, dict[str, int], 
     return "cpu", threads, {"num_cpus": each}, sum(cores // each for cores in cpus)
 
 
-def _pickled(value: object) -> tuple[bytes, list[np.ndarray]]:
-    from ray.cloudpickle import CloudPickler
+def _pickled(value: object) -> bytes:
+    """Here and not by `ray.put`, which would hand the workers arrays that sources cannot write to."""
+    from ray import cloudpickle
 
-    cached = type(functools.cache(len))
-
-    class Pickler(CloudPickler):
-        def reducer_override(self, item: Any) -> Any:
-            # A cached function pickles by its name, which one made during the run does not have.
-            if isinstance(item, cached) and "<locals>" in getattr(item, "__qualname__", "<locals>"):
-                return _cached, (item.__wrapped__, item.cache_parameters()["maxsize"])
-            return super().reducer_override(item)
-
-    file = io.BytesIO()
-    buffers: list[pickle.PickleBuffer] = []
     try:
-        Pickler(file, protocol=5, buffer_callback=buffers.append).dump(value)
+        return cloudpickle.dumps(value)
     except (TypeError, pickle.PicklingError) as error:
         raise InputError(f"With ray, the targets, corruptions and embedding must be picklable: {error}.") from error
-    return file.getvalue(), [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers]
-
-
-def _cached(function: Any, size: int | None) -> Any:
-    return functools.lru_cache(size)(function)
 
 
 def _work(run: str, shipments: list[Any], positions: Sequence[int]) -> tuple[list[Finished], str]:
@@ -151,13 +131,11 @@ def _work(run: str, shipments: list[Any], positions: Sequence[int]) -> tuple[lis
 def _unpack(shipment: _Shipment) -> _Worker:
     if shipment.version != __version__:
         raise InputError(f"A Ray worker has csg-torch {__version__}, but this run has {shipment.version}.")
-    if shipment.folder is not None:
-        if not Path(shipment.folder).is_dir():
-            raise InputError(f"A Ray worker does not see {shipment.folder}. Run from a folder that all machines share.")
+    if Path(shipment.folder).is_dir():  # Data in memory needs no shared folder, and a missing file is named.
         os.chdir(shipment.folder)
     torch.set_num_threads(shipment.threads)
     device = pick_device(shipment.device)
-    job, settings = pickle.loads(shipment.pickled, buffers=shipment.arrays)
+    job, settings = pickle.loads(shipment.pickled)
     settings = replace(settings, device=str(device))
     reference = saved.restore(safetensors.torch.load(shipment.detector), settings, device).reference
     targets = job.prepared(reference.form, settings, device)

@@ -40,7 +40,7 @@ def connected(address: str) -> Iterator[ModuleType]:
     with _one_at_a_time, ExitStack() as stack:
         if not ray.is_initialized():
             stack.callback(_reread_authentication)  # Last, once the environment is the caller's again
-            stack.enter_context(patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0"))
+            stack.enter_context(patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0", RAY_IGNORE_UNHANDLED_ERRORS="1"))
             if threading.current_thread() is threading.main_thread():  # Ray installs a handler of its own.
                 stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM) or signal.SIG_DFL)
             options = _stay_local(stack) if address == LOCAL else {}
@@ -50,7 +50,7 @@ def connected(address: str) -> Iterator[ModuleType]:
             except (ConnectionError, ValueError) as error:
                 if address == LOCAL:
                     raise
-                raise InputError(f"There is no Ray cluster to be reached at {address!r}: {error}") from error
+                raise InputError(f"The Ray cluster at {address!r} cannot be joined: {error}") from error
         yield ray
 
 
