@@ -16,7 +16,7 @@ from torch.nn.utils import prune
 from torchvision import models
 
 import csg_torch as csg
-from csg_torch.data.form import Form
+from csg_torch.data.form import Form, resized
 from csg_torch.data.values import Values
 from csg_torch.embedding.choice import choose_embedding
 from csg_torch.embedding.network import pooled
@@ -150,6 +150,18 @@ def test_timm_gives_the_features_of_its_own_pipeline(shape, device, capfd):
     prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
     expected = network(torch.stack([prepare(Image.fromarray(image)) for image in images]))
     assert (found - expected).norm() < 0.05 * expected.norm()  # Pillow rounds between its two passes.
+
+
+def test_twelve_megapixels_shrink_to_a_thumbnail_as_pillow_shrinks_them(device):
+    photo = Image.fromarray(load_sample_images().images[0]).resize((4032, 3024))
+    images = torch.from_numpy(np.array(photo)).permute(2, 0, 1)[None].to(device)
+    found = resized(images, 32, 32)[0].permute(1, 2, 0).cpu()
+    np.testing.assert_allclose(found.int(), photo.resize((32, 32), Image.Resampling.BILINEAR), atol=1)
+    form = Form((3, 3024, 4032), False, Values(), None)
+    network = choose_embedding(form, Settings.resolve(embedding=TIMM, input_size=32, device=device))
+    # Its preprocessing takes the shorter side to 33, and crops the centre.
+    expected = np.array(photo.resize((44, 33), Image.Resampling.BICUBIC))[:32, 6:38]
+    np.testing.assert_allclose(network.views(images)[0, 0].permute(1, 2, 0).cpu().int(), expected, atol=2)
 
 
 def test_timm_at_a_small_size_sees_noise_in_grey_images():

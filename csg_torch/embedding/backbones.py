@@ -1,5 +1,6 @@
 """Pretrained classifiers of torchvision and timm, by name, each with its own preprocessing."""
 
+import math
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torchvision import models, transforms
 
-from csg_torch.data.form import Form
+from csg_torch.data.form import MOST_SHRINKING, Form, resized
 from csg_torch.embedding.modules import up_to_layer
 from csg_torch.embedding.network import Model, digest_of
 from csg_torch.errors import InputError
@@ -51,7 +52,9 @@ def backbone_model(name: str, form: Form, layer: str | None, input_size: int | N
     def fit_to_size(images: Tensor) -> Tensor:
         # The ends of a long strip would be enlarged only to be cropped.
         kept = [min(side, _LONGEST_ASPECT * min(images.shape[2:])) for side in images.shape[2:]]
-        return found.resize_and_crop(transforms.functional.center_crop(images, kept))
+        shorter = min(MOST_SHRINKING * min(found.size), *kept)
+        shrunk = (math.ceil(side * shorter / min(kept)) for side in kept)  # Up, since `resize_and_crop` rounds down.
+        return found.resize_and_crop(resized(transforms.functional.center_crop(images, kept), *shrunk))
 
     return Model(name, run, found.size, fit_to_size, digest, needs_unit_range=True)
 
