@@ -2,6 +2,8 @@
 
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -48,31 +50,50 @@ def suite_report(classes, images=50):
     return synthetic_report(targets, [f"class_{at:03}" for at in range(classes)], images)
 
 
+def check(report, folder):
+    report.save(folder)
+    loaded = Report.load(folder)
+    assert loaded.table.equals(report.table)
+    assert loaded.to_html() == (folder / "report.html").read_text("utf-8")
+    assert (folder / "report.html").stat().st_size < 10e6
+
+
+def first_save(folder):
+    """Seconds of processor time, in a process that has loaded what a comparison does and no more."""
+    import csg_torch.detector  # noqa: F401
+
+    seconds = {}
+
+    def step(name, call):
+        start = time.process_time()
+        result = call()
+        seconds[name] = time.process_time() - start
+        return result
+
+    report = step("load_s", lambda: Report.load(folder))
+    step("save_s", lambda: report.save(folder / "whole"))
+    step("without_page_s", lambda: Report(report.run, report.results).save(folder / "bare", page=False))
+    step("png_figures_s", lambda: figure_files(report_drawings(report), "png"))
+    return seconds
+
+
 def measure(report):
-    """Seconds of processor time. Nothing here runs in parallel."""
-    row = {"rows": len(report.row_records)}
-    with tempfile.TemporaryDirectory() as folder:
-        steps = {
-            "tables_s": lambda: report.save(folder, page=False),
-            "page_s": report.to_html,
-            "figures_s": lambda: figure_files(report_drawings(report), "svg"),
-            "load_s": lambda: Report.load(folder),
-        }
-        for name, step in steps.items():
-            start = time.process_time()
-            step()
-            row[name] = time.process_time() - start
-        row["tables_MB"] = sum(path.stat().st_size for path in Path(folder).iterdir()) / 1e6
-    row["save_s"] = row["tables_s"] + row["page_s"] + row["figures_s"]
-    return row | {"page_MB": len(report.to_html().encode()) / 1e6}
+    with tempfile.TemporaryDirectory() as name:
+        check(report, folder := Path(name))
+        sizes = {path.name: path.stat().st_size / 1e6 for path in folder.rglob("*.*")}
+        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+            seconds = fresh.submit(first_save, folder).result()
+    return {"rows": len(report.table), **seconds, "page_MB": sizes["report.html"], "folder_MB": sum(sizes.values())}
 
 
 def main():
     quick = parser(__doc__).parse_args().quick
     print(machine(pick_device("cpu")))
-    rows = [measure(synthetic_report([("test", None)], list(range(classes)))) for classes in (2, 1, 10)][1:]  # Warm
+    rows = [
+        measure(synthetic_report([("test", None)], list(range(classes)))) for classes in ((10,) if quick else (1, 10))
+    ]
     rows += [measure(suite_report(classes)) for classes in (() if quick else (10, 100, 1000))]
-    show("Report.save is the tables, the page and the SVG figures", rows)
+    show("The first Report.save of a process, with its imports; seconds of processor time", rows)
 
 
 if __name__ == "__main__":

@@ -239,3 +239,11 @@ print({"matplotlib", "sklearn"} & set(sys.modules))
     done = subprocess.run([sys.executable, "-c", program, VERSION_1, tmp_path], capture_output=True, text=True)
     assert done.stdout == "set()\n", done.stderr
     assert {"figures/heat_map.svg", "figures/class_map.svg"} <= set(contents(tmp_path))
+
+
+def test_the_manual_names_every_column_and_key():
+    manual = (Path(__file__).parents[1] / "docs" / "results.md").read_text("utf-8")
+    report = reports.suite()
+    names = [*report.table, *report.summary, *report.proportions, *report.culprits(1), *report.to_dict()]
+    names += Complexity.json_schema()["properties"]
+    assert [name for name in names if f"`{name}`" not in manual] == []

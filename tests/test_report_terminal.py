@@ -6,12 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import csg_torch as csg
 from benchmarks.report import suite_report
 from csg_torch.cli import display
 from csg_torch.report import wording
 from csg_torch.report.text import printable, shortened
 from tests import reports
 from tests.reports import AWKWARD, CONTROLS, by_hand
+from tests.samples import blobs
 
 STEADY = {"cat": (0.99, 0.6), "dog": (0.97, 0.4)}
 ONE_MOVED = {"cat": (0.99, 0.6), "dog": (0.55, 1e-9)}
@@ -73,6 +75,17 @@ def test_every_summary_fits_a_screen(terminal, kind):
     assert len(lines) < 50
     assert wording.answer(report).title in lines
     assert all(map(str.isprintable, lines + repr(report).splitlines()))
+
+
+def test_complexity_lists_only_the_pairs_that_overlap(terminal):
+    display.show_complexity(reports.complexity("cat", "lynx", "dog", "ship"))
+    printed = terminal()
+    assert re.search(r"cat +lynx +0\.\d{3}", printed)
+    assert "ship" not in printed
+    apart = csg.complexity(blobs([20, 20], 0), k=3)
+    display.show_complexity(apart)
+    assert "No two classes overlap." in terminal()
+    assert "Most confused" not in apart.to_html()
 
 
 def test_a_whole_suite_gets_a_line_for_each_corruption(terminal):

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _MOST_ROWS = 24
 _MOST_NOTES = 8
+_MOST_PAIRS = 10
 _MOST_SEVERITIES = 6
 _LONGEST_NAME = 22  # With the other columns, this fills 80.
 _RIGHT_ALIGNED = {"Severity", "Images", "CSG", "p", "Similarity", "Classes"}
@@ -43,7 +44,7 @@ def show_report(report: "Report") -> None:
 
 
 def show_complexity(result: "Complexity") -> None:
-    pairs = result.confused_pairs().to_numpy(object)
+    pairs = wording.overlapping_pairs(result, _MOST_PAIRS)
     show_table(("Most confused", "With", "Similarity"), ((_name(a), _name(b), f"{w:.3f}") for a, b, w in pairs))
     _show_notes([("The set", note) for note in result.run.reference_notes])
     _show_answer(wording.complexity_answer(result))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from csg_torch.records import Images, TargetResult
+from csg_torch.report.tables import images_in_order
 from csg_torch.report.thumbnails import Thumbnails
 from csg_torch.report.wording import worst_first
 
@@ -58,8 +59,8 @@ def choose_examples(
         record, images = records[at], rows[at].images
         assert images is not None
         ranked = rows[at].all_images or images
-        order = np.lexsort((ranked.indices, -ranked.scores))
-        furthest = order[ranked.is_target[order]][:_IMAGES_A_SIDE]
+        order = images_in_order(ranked, _IMAGES_A_SIDE)
+        furthest = order[ranked.is_target[order]]
         theirs = thumbnails.of_target(record["target"], record["severity"], ranked.indices[furthest])
         drawn = np.flatnonzero(~images.is_target)
         ours = thumbnails.of_reference(images.indices[drawn], _IMAGES_A_SIDE)

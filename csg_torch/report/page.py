@@ -56,7 +56,7 @@ def complexity_page(result: "Complexity", figures: Mapping[str, bytes], kind: st
         result=result,
         run=result.run,
         answer=wording.complexity_answer(result),
-        pairs=result.confused_pairs(MOST_PAIRS).to_numpy(object).tolist(),
+        pairs=wording.overlapping_pairs(result, MOST_PAIRS),
         figures={name: data_address(media, content) for name, content in figures.items()},
         notes=[("The set", note) for note in result.run.reference_notes],
     )

@@ -7,7 +7,7 @@ REFERENCE, TARGET = "#0072b2", "#d55e00"  # Okabe and Ito's blue and vermilion
 # From CSG 0 to 1. It only gets lighter, so it also reads in grey.
 RAMP = ("#221150", "#72207f", "#c63e70", "#f58a5e", "#fdd29b", "#fdf8ec")
 _VIRIDIS = ("#440154", "#414487", "#2a788e", "#22a884", "#7ad151", "#dde318")  # Without its palest end
-_DARK_BELOW = 0.44
+_DARK_BELOW = 0.42
 
 
 def shades(csg: np.ndarray, ramp: tuple[str, ...] = RAMP) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from csg_torch.records import TargetResult
+from csg_torch.records import Images, TargetResult
 
 _FORMULA = re.compile(r"[\s\x00-\x1f\ufeff]*[=+@\uff1d\uff0b\uff20\uff0d-]|[\t\r\n]")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
@@ -77,14 +77,19 @@ def proportions_table(results: Sequence[TargetResult]) -> pd.DataFrame:
     return frame(records, _PROPORTION_COLUMNS)
 
 
+def images_in_order(images: Images, top: int | None) -> np.ndarray:
+    """Positions of the `top` of the target and then of the reference, furthest from the other side first."""
+    ranked, count = np.lexsort((images.indices, -images.scores, ~images.is_target)), np.count_nonzero(images.is_target)
+    return np.concatenate([ranked[:count][:top], ranked[count:][:top]])
+
+
 def culprits_table(results: Sequence[TargetResult], top: int | None) -> pd.DataFrame:
     keys, sides, ids, scores = [], [np.zeros(0, bool)], [np.zeros(0, np.int64)], [np.zeros(0, np.float32)]
     for result in results:
         for row in result.rows:
             if (images := row.all_images or row.images) is None:
                 continue
-            ranked = np.lexsort((images.indices, -images.scores))
-            order = np.concatenate([ranked[images.is_target[ranked] == side][:top] for side in (True, False)])
+            order = images_in_order(images, top)
             keys.append({"target": result.target, "severity": result.severity, "label": row.label})
             sides.append(images.is_target[order])
             scores.append(images.scores[order])
@@ -106,11 +111,10 @@ def csv_text(table: pd.DataFrame) -> str:
 
 def _cells(column: pd.Series) -> list[str]:
     """Each distinct value is formatted once, which makes this several times as fast as `to_csv`."""
+    if column.dtype == np.float32:  # The scores of images, which are all there and seldom equal
+        return ("%.7g " * len(column) % tuple(column.tolist())).split()
     codes, values = coded(column)
-    if column.dtype == np.float32:
-        texts = [f"{value:.7g}" for value in values]
-    else:
-        texts = list(map(_cell if column.dtype.kind == "O" else str, values))
+    texts = map(_cell if column.dtype.kind == "O" else str, values)
     return np.array([*texts, ""], dtype=object)[codes].tolist()
 
 

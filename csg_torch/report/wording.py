@@ -65,8 +65,13 @@ def answer(report: "Report") -> Answer:
     return Answer(*(_shift if report.shifted else _no_shift)(report, scored), _cautions(report))
 
 
+def overlapping_pairs(result: "Complexity", most: int) -> list[list[Any]]:
+    """Two names and their similarity. Pairs that would be shown as 0 are left out."""
+    return [pair for pair in result.confused_pairs(most).to_numpy(object).tolist() if round(pair[2], 3) > 0]
+
+
 def complexity_answer(result: "Complexity") -> Answer:
-    pairs = [pair for pair in result.confused_pairs(_MOST_NAMED).to_numpy(object) if pair[2] > 0]
+    pairs = overlapping_pairs(result, _MOST_NAMED)
     size = f"CSG is {result.csg:.3f}, for {result.counts.sum():,} images in {len(result.classes):,} classes."
     if not pairs:
         return Answer("No two classes overlap.", [size], [])
@@ -137,7 +142,7 @@ def _many_shifts(report: "Report", flagged: list[Record]) -> list[str]:
     for summary in flagged:
         worst.setdefault(summary["target"], summary)
     leaders = list(worst.values()) if len(worst) > 1 else flagged
-    amounts = [f"{size} in {count:,}" for size, count in sizes.items()]
+    amounts = [f"{size} in {count:,}" if len(sizes) > 1 else f"{size} in all" for size, count in sizes.items()]
     details = [
         f"By mean CSG, the shift is {listed([f'{amounts[0]} of them', *amounts[1:]], len(SIZES))}.",
         f"It is largest in {_with_scores((_name(summary), summary['csg']) for summary in leaders)}.",
