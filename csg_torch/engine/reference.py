@@ -21,7 +21,8 @@ from csg_torch.engine.scenes import same_scene_chance, scenes, scenes_by_class
 from csg_torch.runtime.progress import Callback, Meter
 from csg_torch.settings import Settings
 
-_TOLERATED_REPEATS = 0.03
+# Independent images are linked by chance too: 4% of a thousand of MNIST, and 10% of a hundred digits.
+_LINKED_BY_CHANCE, _SHARE_LINKED_BY_CHANCE = 12, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +111,7 @@ def _training_views(source: Source, training: np.ndarray, scored: np.ndarray, em
 def _has_repeats(views: Tensor, form: Form) -> bool:
     """As many scored images as training images would have another frame of their scene among those trained on."""
     found = scenes(fingerprints(views[:, 0], form.values.level))
-    return bool((np.bincount(found)[found] > 1).mean() > _TOLERATED_REPEATS)
+    return bool((np.bincount(found)[found] > 1).sum() > _LINKED_BY_CHANCE + _SHARE_LINKED_BY_CHANCE * len(found))
 
 
 def _with_scenes(source: Source, indices: np.ndarray, embedding: Embedding) -> Source:

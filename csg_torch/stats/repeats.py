@@ -16,6 +16,8 @@ from csg_torch.stats.sample import Sample
 
 _FAR_RANK = 96  # Bursts of up to half as many frames are found.
 _WIDEST_RATIO = 0.4  # Of the distance at that rank
+# Where repeats are plainly the rule, a missed one invents shift, so reach further and allow more links by chance.
+_RIFE, _RATIO_IF_RIFE, _CHANCE_FACTOR_IF_RIFE = 0.3, 0.6, 10
 _MANY = 10
 _FOREIGN_RADIUS = 1.5
 # The most links that an independent image may be expected to have. Fingerprints have so many dimensions that far
@@ -62,8 +64,14 @@ def groups_of(fingerprints: Tensor, lengths: Tensor, are_features: bool, tile_by
     # How distance grows with rank tells how near a neighbour can be by chance: very near, in few dimensions.
     growth = (far / near).masked_fill(position >= lengths[:, None], math.nan).nan_to_num(math.nan, math.nan)
     growth = growth.nanmedian(1, keepdim=True).values.nan_to_num(1.0)
-    ratio = (growth ** (chance / (2 * half_rank[:, :1, 0].double())).log2()).clamp_max(_WIDEST_RATIO**2)
-    reach = far * ratio
+
+    def reach_of(links: float, widest: float) -> Tensor:
+        return far * (growth ** (links / (2 * half_rank[:, :1, 0].double())).log2()).clamp_max(widest**2)
+
+    reach = reach_of(chance, _WIDEST_RATIO)
+    repeated = ((distances[..., 0] <= reach) & (position < lengths[:, None])).sum(1)
+    rife = (repeated > _RIFE * lengths)[:, None]
+    reach = torch.where(rife, reach_of(chance * _CHANCE_FACTOR_IF_RIFE, _RATIO_IF_RIFE), reach)
     linked = (distances <= torch.minimum(reach[..., None], take(reach, indices))) & distances.isfinite()
     group = torch.where(linked, indices, position[..., None]).amin(2).minimum(position)
     for _ in range(indices.shape[1].bit_length()):
