@@ -10,6 +10,7 @@ import pandas as pd
 from csg_torch.paper.claims import TOLERANCE
 from csg_torch.paper.datasets import DATASETS
 from csg_torch.report import folders
+from csg_torch.report.drawing import Drawing
 from csg_torch.report.results import Report
 from csg_torch.report.tables import csv_text
 from csg_torch.runtime.files import make_folder, write_results
@@ -40,6 +41,9 @@ class Reproduction:
 
     def figures(self) -> dict[str, "Figure"]:
         """New matplotlib figures, named by the paper's numbers. It has none of MetaShift."""
+        return folders.figure_objects(self.drawings())
+
+    def drawings(self) -> dict[str, Drawing]:
         if self.dataset not in DATASETS:
             return {}
         from csg_torch.report.figures import class_spread, scores_by_class
@@ -70,7 +74,7 @@ def save(result: Reproduction, out: str | os.PathLike[str], overwrite: bool) -> 
         "paper.json": json.dumps(result.to_dict()),
     }
     files = {name: text.encode(errors="backslashreplace") for name, text in texts.items()}
-    files |= {f"{name}.svg": content for name, content in folders.figure_files(result.figures(), "svg").items()}
+    files |= {f"{name}.svg": content for name, content in folders.figure_files(result.drawings(), "svg").items()}
     folder = write_results(make_folder(out) / FOLDER, files, overwrite)
     if overwrite:
         for name in {f"{figure}.svg" for dataset in DATASETS.values() for figure in dataset.figures} - set(files):
