@@ -7,34 +7,36 @@ import torch
 from benchmarks import common
 from csg_torch.extras import require_back_ends
 from csg_torch.neighbors.choice import fastest_search, search_for
-from csg_torch.neighbors.faiss_search import propose_by_faiss
 from csg_torch.neighbors.points import on_grid
+from csg_torch.neighbors.rough import propose_by_products
+from csg_torch.neighbors.search import nearest
+from csg_torch.neighbors.shortlist import nearest_by
 from csg_torch.runtime.devices import Budget
 from csg_torch.runtime.flags import fixed_flags
 
 CASES = [  # Problems, points, queries, dimensions, k, bytes
     (16, 500, 500, 2, 20, False),
+    (16, 500, 500, 82, 20, False),
+    (4, 500, 500, 2_048, 20, False),
     (4, 2_000, 2_000, 2, 20, False),
+    (4, 2_000, 2_000, 32, 20, False),
     (4, 2_000, 2_000, 82, 20, False),
     (4, 2_000, 2_000, 82, 91, False),
     (1, 2_000, 2_000, 512, 20, False),
-    (1, 5_000, 2_500, 2, 20, False),
-    (1, 5_000, 2_500, 64, 3, False),
-    (1, 5_000, 2_500, 64, 20, False),
-    (1, 10_000, 2_500, 82, 20, False),
+    (1, 2_000, 2_000, 512, 91, False),
+    (1, 10_000, 2_500, 64, 20, False),
     (1, 10_000, 2_500, 82, 91, False),
-    (1, 10_000, 2_500, 512, 20, False),
-    (1, 2_000, 2_000, 2_048, 20, False),
-    (1, 10_000, 2_500, 2_048, 20, False),
-    (1, 25_000, 1_500, 256, 20, False),
-    (1, 25_000, 1_500, 2_048, 20, False),
-    (1, 50_000, 1_500, 256, 20, False),
-    (1, 50_000, 1_500, 512, 20, False),
-    (1, 50_000, 1_500, 512, 91, False),
+    (1, 10_000, 1_000, 512, 20, False),
+    (1, 10_000, 500, 2_048, 20, False),
+    (1, 25_000, 2_500, 64, 20, False),
+    (1, 25_000, 1_000, 256, 20, False),
     (1, 50_000, 2_500, 2, 3, False),
+    (1, 50_000, 2_500, 32, 20, False),
+    (1, 50_000, 500, 64, 20, False),
     (1, 50_000, 2_500, 64, 3, False),
-    (1, 50_000, 2_500, 82, 91, False),
-    (1, 250_000, 1_000, 64, 20, False),
+    (1, 50_000, 2_000, 82, 91, False),
+    (1, 50_000, 500, 512, 20, False),
+    (1, 200_000, 2_000, 64, 20, False),
     (1, 10_000, 500, 3_072, 20, True),
 ]
 
@@ -50,10 +52,12 @@ def case(problems, points, queries, dimensions, k, as_bytes, device, repeats):
     row = {"problems": problems, "points": points, "queries": queries, "width": dimensions, "k": k, "bytes": as_bytes}
     row["auto"] = fastest_search(x[0].to(device), points, k)
     searches = {name: partial(search_for(name), *arguments) for name in ("torch", "faiss")}
-    assert all(map(torch.equal, searches["torch"](), searches["faiss"]()))
-    # Its own float32 answer, unchecked, is the least that any use of FAISS could cost.
-    rough = arguments[0].float()
-    searches["faiss alone"] = lambda: [propose_by_faiss(part[:queries], part, k + 1) for part in rough]
+    # The two ways between which the built-in search chooses
+    searches["direct"] = partial(nearest, *arguments)
+    if device.type == "cpu":
+        searches["shortlist"] = partial(nearest_by, partial(propose_by_products, tile_bytes=arguments[3]), *arguments)
+    expected, *others = (search() for search in searches.values())
+    assert all(torch.equal(*pair) for found in others for pair in zip(found, expected, strict=True))
     return row | {f"{name} ms": 1000 * common.timed(search, repeats)[1] for name, search in searches.items()}
 
 

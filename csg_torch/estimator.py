@@ -15,8 +15,9 @@ from csg_torch.data.labels import Label, Labels, parse_labels
 from csg_torch.errors import InputError, require_choice
 from csg_torch.metric.overlap import Votes, gather_votes, overlap_matrix
 from csg_torch.metric.spectrum import MAX_CLASSES, Spectrum, laplacian, spectrum_of
-from csg_torch.neighbors.points import centred
-from csg_torch.neighbors.search import MAX_POINTS, nearest
+from csg_torch.neighbors.choice import built_in_search
+from csg_torch.neighbors.points import centred, power_of_two_above
+from csg_torch.neighbors.search import MAX_POINTS
 from csg_torch.runtime.batching import run_in_batches
 from csg_torch.runtime.devices import Budget, pick_device
 from csg_torch.runtime.flags import fixed_flags
@@ -170,7 +171,9 @@ def _measure(points: Tensor, labels: Labels, samples: np.ndarray, k: int, distan
 
     def run(_: list[int], budget: Budget) -> tuple[Spectrum, Votes]:
         searched = centred((_directions(points) if distance == "cosine" else points)[None], lengths)
-        found = nearest(searched, lengths, min(k, len(points) - 1), budget.tile, queries)
+        if searched.is_floating_point():
+            searched /= power_of_two_above(torch.maximum(searched.max(), -searched.min()))  # Into float32's range
+        found = built_in_search(searched, lengths, min(k, len(points) - 1), budget.tile, queries)
         # Volumes are of the features as given, whichever distance found the neighbours.
         votes = gather_votes(points[None], codes, queries, found.indices, found.distances.isfinite(), True, budget.tile)
         return spectrum_of(overlap_matrix(votes, len(labels.classes))), votes

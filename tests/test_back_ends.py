@@ -1,6 +1,7 @@
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -21,12 +22,14 @@ from csg_torch.metric.spectrum import laplacian
 from csg_torch.neighbors import shortlist
 from csg_torch.neighbors.choice import fastest_search, search_for
 from csg_torch.neighbors.points import on_grid
+from csg_torch.neighbors.rough import propose_by_products
 from csg_torch.neighbors.search import nearest
 from csg_torch.tsne import by_sklearn, by_tsnecuda, schedule
 
 TILE = 1 << 22
 DIGITS = load_digits()
 by_faiss = search_for("faiss")
+by_products = partial(shortlist.nearest_by, partial(propose_by_products, tile_bytes=1))
 
 
 def skip_if(reason):
@@ -83,23 +86,25 @@ def test_faiss_gives_the_bits_of_the_built_in_search(kind, faiss_device):
             assert torch.equal(ours[problem, :length].cpu(), theirs[problem, :length])
 
 
+@pytest.mark.parametrize("search", [by_faiss, by_products], ids=["faiss", "products"])
 @given(kind=st.sampled_from(KINDS), count=st.integers(2, 90), width=st.integers(1, 9), k=st.integers(1, 40))
-def test_faiss_finds_the_nearest_others_of_chosen_queries(kind, count, width, k):
+def test_a_shortlist_finds_the_nearest_others_of_chosen_queries(search, kind, count, width, k):
     lengths, queries = torch.tensor([count]), torch.arange(count).flip(0)[None, ::3]
     x = on_grid(points_of(kind, 1, count, width), lengths)
     distances = cdist(x[0, queries[0]], x[0], "sqeuclidean")
     distances[np.arange(len(distances)), queries[0].numpy()] = np.inf
     most = min(k, count - 1)
-    found = by_faiss(x, lengths, k, TILE, queries)
+    found = search(x, lengths, k, TILE, queries)
     np.testing.assert_array_equal(found.indices[0, :, :most], distances.argsort(1, kind="stable")[:, :most])
     assert found.distances[0, :, most:].isinf().all()
 
 
 @pytest.mark.parametrize(("kind", "again"), [("plain", False), ("far off centre", False), ("far apart", True)])
-def test_only_queries_that_rounding_leaves_in_doubt_are_searched_again(kind, again, monkeypatch):
+@pytest.mark.parametrize("search", [by_faiss, by_products], ids=["faiss", "products"])
+def test_only_queries_that_rounding_leaves_in_doubt_are_searched_again(search, kind, again, monkeypatch):
     repeats, lengths = [], torch.tensor([400])
     monkeypatch.setattr(shortlist, "nearest", lambda *arguments: repeats.append(1) or nearest(*arguments))
-    by_faiss(on_grid(points_of(kind, 1, 400, 16), lengths), lengths, 20, TILE)
+    search(on_grid(points_of(kind, 1, 400, 16), lengths), lengths, 20, TILE)
     assert bool(repeats) == again
 
 

@@ -149,6 +149,19 @@ def test_volumes_that_overflow_keep_their_ratios():
     assert np.isfinite(ours.csg).all()
 
 
+@pytest.mark.parametrize(("scale", "outlier"), [(1, 1), (1e30, 1), (1e-22, 1), (1, 1e21), (1, 1e23), (1, 1e60)])
+def test_many_wide_points_keep_their_neighbours_beyond_the_range_of_float32(scale, outlier):
+    data, target = blobs(each=300, width=64)
+    data *= scale
+    data[-1] *= outlier
+    target[-1] = 4  # Alone in its class, since rounding decides which points are nearest to it
+    arrays = Estimator(M_sample=50, seed=0, device="cpu").fit(data, target).similarity_arrays
+    for label in range(4):
+        around = cdist(data[list(arrays[label])], data).argsort(1)[:, 1:4]
+        found = [sample.sample_probability for sample in arrays[label].values()]
+        np.testing.assert_allclose(found, np.eye(5)[target[around]].mean(1))
+
+
 def test_an_offset_changes_nothing():
     data, target = blobs()
     data = (data * 2**20).round() / 2**20

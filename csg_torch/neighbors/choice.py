@@ -9,16 +9,34 @@ from torch import Tensor
 
 from csg_torch.extras import why_missing
 from csg_torch.neighbors.faiss_search import propose_by_faiss
+from csg_torch.neighbors.rough import propose_by_products
 from csg_torch.neighbors.search import Neighbors, nearest
-from csg_torch.neighbors.shortlist import nearest_by
+from csg_torch.neighbors.shortlist import SPARE, nearest_by
 
 # From benchmarks/neighbors.py. FAISS's float32 products win only where products are nearly all of the work.
-_LEAST_POINTS, _LEAST_DIMENSIONS, _MOST_NEIGHBORS = 25_000, 256, 32
+_LEAST_POINTS, _LEAST_DIMENSIONS, _MOST_NEIGHBORS = 25_000, 64, 32
+_LEAST_POINTS_A_NEIGHBOR = 64
 
 
 def search_for(name: str) -> Callable[..., Neighbors]:
     """With the signature of `nearest` and, on `on_grid` points, its results."""
-    return partial(nearest_by, propose_by_faiss) if name == "faiss" else nearest
+    return partial(nearest_by, propose_by_faiss) if name == "faiss" else built_in_search
+
+
+def built_in_search(x: Tensor, lengths: Tensor, k: int, tile_bytes: int, queries: Tensor | None = None) -> Neighbors:
+    if _suits_a_shortlist(x, x.shape[1], k):
+        return nearest_by(partial(propose_by_products, tile_bytes=tile_bytes), x, lengths, k, tile_bytes, queries)
+    return nearest(x, lengths, k, tile_bytes, queries)
+
+
+def _suits_a_shortlist(x: Tensor, points: int, k: int) -> bool:
+    """Where products are most of the work. A GPU takes a whole batch at once, and bytes have faster products."""
+    return (
+        x.device.type == "cpu"
+        and x.is_floating_point()
+        and x.shape[-1] >= _LEAST_DIMENSIONS
+        and points >= _LEAST_POINTS_A_NEIGHBOR * (k + SPARE)
+    )
 
 
 def fastest_search(features: Tensor, points: int, k: int) -> str:

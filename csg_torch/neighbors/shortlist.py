@@ -1,4 +1,4 @@
-"""The exact search's own answer, by way of another library's search in float32.
+"""The exact search's own answer, by way of a faster search in float32.
 
 That search proposes a few more points than are needed, and those are ranked exactly. Where its rounding could have left
 out a point that belongs, as among many duplicates, that query is searched again in full. So on `on_grid` points the
@@ -20,14 +20,14 @@ Proposer = Callable[[Tensor, Tensor, int], tuple[Tensor, Tensor]]
 
 SPARE = 9  # The query itself, and a margin for rounding
 
-_FLOAT32_ROUNDING = 2.0**-24
+_FLOAT32_ROUNDING, _FLOAT32_UNDERFLOW = 2.0**-24, 2.0**-124
 _RANKING_BYTES = {"cpu": 1 << 20, "cuda": 256 << 20}
 
 
 def nearest_by(
     propose: Proposer, x: Tensor, lengths: Tensor, k: int, tile_bytes: int, queries: Tensor | None = None
 ) -> Neighbors:
-    """As `search.nearest`, one problem at a time."""
+    """As `search.nearest`, one problem at a time. Squared distances must not overflow float32."""
     if queries is None:
         queries = torch.arange(x.shape[1], device=x.device).expand(x.shape[:2])
     found = Neighbors(
@@ -64,4 +64,4 @@ def _ranked(points: Tensor, asked: Tensor, listed: Tensor, k: int, tile_bytes: i
 def _as_rounded_at_most(distances: Tensor, asked: Tensor) -> Tensor:
     """The most that float32 can make of a squared distance this small, as |a|² + |x|² − 2a·x summed in any order."""
     both_norms = 2 * asked.double().norm(dim=1) + distances.sqrt()
-    return distances + (asked.shape[1] + 8) * _FLOAT32_ROUNDING * both_norms.square()
+    return distances + (asked.shape[1] + 8) * (_FLOAT32_ROUNDING * both_norms.square() + _FLOAT32_UNDERFLOW)
