@@ -19,7 +19,7 @@ import csg_torch as csg
 from csg_torch.data import ahead, image_files, source
 from csg_torch.data.opening import open_source
 from csg_torch.data.pictures import Item, Unreadable, read_picture
-from csg_torch.data.plain import decode_plain
+from csg_torch.data.plain import plain_jpeg, plain_png
 from tests.folders import assert_holds, items_of, labels_of, pictures, save_folder, save_picture
 
 IMAGES, LABELS = pictures(12), ["ant"] * 5 + ["bee"] * 7
@@ -68,7 +68,7 @@ def test_litter_is_ignored(tmp_path):
 
 @pytest.mark.parametrize(
     ("orientation", "stored"),
-    [(2, np.fliplr), (3, lambda a: np.rot90(a, 2)), (6, np.rot90), (8, lambda a: np.rot90(a, -1))],
+    [(1, np.copy), (2, np.fliplr), (3, lambda a: np.rot90(a, 2)), (6, np.rot90), (8, lambda a: np.rot90(a, -1))],
 )
 @pytest.mark.parametrize("file_format", ["PNG", "TIFF", "WEBP", "JPEG"])
 def test_exif_rotation(orientation, stored, file_format):
@@ -101,6 +101,12 @@ def test_every_mode_gives_the_picture(tmp_path):
     for name, (image, expected) in cases.items():
         image.save(tmp_path / name)
         np.testing.assert_array_equal(items_of(tmp_path / name)[0], expected, name)
+
+
+def test_a_cmyk_jpeg_is_not_inverted(tmp_path):
+    upright = IMAGES[0].repeat(8, 0).repeat(8, 1)
+    Image.fromarray(upright).convert("CMYK").save(tmp_path / "a.jpg", quality=100)
+    np.testing.assert_allclose(items_of(tmp_path / "a.jpg")[0], upright, atol=2)
 
 
 def test_sixteen_bits_keep_their_depth(tmp_path):
@@ -201,7 +207,8 @@ def test_the_short_cut_equals_pillow(height, width, grey, file_format, data):
     pixels = pictures(1, (height, width))[0]
     options = {"progressive": data.draw(st.booleans()), "subsampling": data.draw(st.integers(0, 2))}
     file = encoded(pixels[..., 0] if grey else pixels, format=file_format, **options)
-    np.testing.assert_array_equal(np.squeeze(decode_plain(file)), np.squeeze(Image.open(io.BytesIO(file))))
+    short_cut = plain_png if file_format == "PNG" else plain_jpeg
+    np.testing.assert_array_equal(np.squeeze(short_cut(file)), np.squeeze(Image.open(io.BytesIO(file))))
 
 
 @settings(max_examples=300, deadline=None, derandomize=True)

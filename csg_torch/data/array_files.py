@@ -90,13 +90,13 @@ def torch_members(path: Path) -> Members:
 
 
 def safetensors_members(path: Path) -> Members:
-    from safetensors import SafetensorError, safe_open
+    import safetensors  # As a module, because its classes cannot be sent to a Ray worker
 
     def load(key: str) -> Any:
-        with named_errors(path, "safetensors", SafetensorError), safe_open(path, "pt") as file:
+        with named_errors(path, "safetensors", safetensors.SafetensorError), safetensors.safe_open(path, "pt") as file:
             return file.get_tensor(key)
 
-    with named_errors(path, "safetensors", SafetensorError), safe_open(path, "pt") as file:
+    with named_errors(path, "safetensors", safetensors.SafetensorError), safetensors.safe_open(path, "pt") as file:
         return {key: partial(load, key) for key in file.offset_keys()}
 
 

@@ -52,7 +52,7 @@ class Form:
     def _convert(self, piece: Piece, device: torch.device) -> Tensor:
         items = piece.items
         if device.type == "cuda" and not items.is_cuda:
-            items = items.pin_memory()
+            items = (items.contiguous() if 0 in items.stride() else items).pin_memory()  # Grey as colour is a view.
         items = items.to(device, non_blocking=device.type == "cuda")
         if self.is_features:
             return items

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageOps
 
-from csg_torch.data.plain import decode_plain
+from csg_torch.data.plain import plain_jpeg, plain_png
 from csg_torch.data.source import MAX_PIXELS
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm", ".avif")
@@ -40,10 +40,15 @@ def read_picture(given: str | os.PathLike[str] | bytes | Image.Image) -> Item:
         if isinstance(given, Image.Image):
             return _item(given)
         data = given if isinstance(given, bytes) else _file_bytes(given)
-        if (image := decode_plain(data)) is not None:
-            return Item(_bytes_array(image), "JPEG" if data[0] == 0xFF else "PNG")
+        if (pixels := plain_jpeg(data)) is not None:
+            return Item(pixels, "JPEG")
+        if (pixels := plain_png(data)) is not None:
+            return Item(pixels, "PNG")
         Image.init()
-        return _item(Image.open(io.BytesIO(data), formats=[name for name in _FORMATS if name in Image.OPEN]))
+        image = Image.open(io.BytesIO(data), formats=[name for name in _FORMATS if name in Image.OPEN])
+        is_upright_jpeg = image.format in ("JPEG", "MPO") and not _is_turned(image)
+        pixels = plain_jpeg(data, known_upright=True) if is_upright_jpeg else None
+        return _item(image) if pixels is None else Item(pixels, "JPEG")
     except Image.UnidentifiedImageError:
         raise Unreadable("it is not an image of a known format") from None
     except _DAMAGE as error:
