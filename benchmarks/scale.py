@@ -1,0 +1,145 @@
+"""Memory and time on a suite of CIFAR-100-C's size, and the wait before a tree of ImageNet-C's shape is scored.
+
+The images are synthetic, and are written to a temporary folder: 3.1 GB. Each comparison has the default settings, saves
+its report, and runs in a process of its own.
+"""
+
+import os
+import pickle
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import psutil
+import torch
+
+import csg_torch as csg
+from benchmarks import common
+from benchmarks.folders import photographs
+from csg_torch.corruptions.suites import SUITES
+from csg_torch.errors import Cancelled
+
+GOAL_MEGABYTES = 3000
+NAMES = list(SUITES["cifar-c"].recipes)
+SEVERITIES = range(1, 6)
+
+
+def blotches(labels, seed):
+    """uint8 [N,32,32,3] in 16 to 208: a pattern for each class, plus one for each image."""
+    patterns = np.random.default_rng(0).integers(16, 112, (labels.max() + 1, 4, 4, 3), np.uint8)
+    own = np.random.default_rng(seed).integers(0, 96, (len(labels), 8, 8, 3), np.uint8)
+    return (patterns[labels].repeat(2, 1).repeat(2, 2) + own).repeat(4, 1).repeat(4, 2)
+
+
+def write_cifar_c(folder, classes, files):
+    """The reference, the suite, and a suite that links to a tenth of its files, rounded up."""
+    labels = np.arange(500 * classes) % classes
+    np.savez(folder / "train.npz", images=blotches(labels, 1), labels=labels)
+    clean, rng = blotches(labels[: 100 * classes], 2), np.random.default_rng(3)
+    suite, tenth = folder / "suite-C", folder / "tenth-C"
+    suite.mkdir()
+    tenth.mkdir()
+    np.save(suite / "labels.npy", labels)
+    for name in NAMES[:files]:
+        noisy = [clean + rng.integers(0, 4 * severity, clean.shape, np.uint8) for severity in SEVERITIES]
+        np.save(suite / f"{name}.npy", np.concatenate(noisy))
+    for name in ["labels", *NAMES[: -(-files // 10)]]:
+        os.link(suite / f"{name}.npy", tenth / f"{name}.npy")
+    return folder / "train.npz", [tenth, suite]
+
+
+def compare_suite(reference, suite, device, threads):
+    torch.set_num_threads(threads)
+    detector = csg.Detector(device=device).fit(reference)
+    detector.compare(f"{suite}#{NAMES[0]}/1", page=False)  # Compiles or loads the kernels
+    start, start_cpu, resident = time.perf_counter(), time.process_time(), [0]
+    detector.progress = lambda _: resident.append(psutil.Process().memory_info().rss)
+    report = detector.compare(suite, out=suite.with_name(f"{suite.name}-out"))
+    seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - start_cpu
+    peak = common.peak_megabytes(torch.device("cpu"))
+    if report.table.csg.isna().any():
+        raise SystemExit("Some rows were not scored.")
+    return {
+        "targets": len(report.results),
+        "rows": len(report.table),
+        "GB on disk": sum(path.stat().st_size for path in suite.iterdir()) / 1e9,
+        "seconds": seconds,
+        "a target": seconds / len(report.results),
+        "CPU, a target": cpu_seconds / len(report.results),
+        "MB while scoring": max(resident) / 1e6,
+        "MB of results": len(pickle.dumps(report.results)) / 1e6,
+        "peak MB": peak,
+        f"goal of {GOAL_MEGABYTES} MB": "met" if peak <= GOAL_MEGABYTES else "missed",
+    }
+
+
+def write_imagenet_c(folder, classes):
+    """50 images a class on each side. The 95 sets are links to one, and its files are links to a few thousand."""
+    pool = [folder / f"{index}.JPEG" for index in range(min(100 * classes, 4000))]
+    for path, image in zip(pool, photographs(224, 224, len(pool)), strict=True):
+        image.save(path, quality=85)
+    for side, name in enumerate(("clean", "corrupted")):
+        for label in range(classes):
+            (home := folder / name / f"n{label:08}").mkdir(parents=True)
+            for index in range(50 * label, 50 * label + 50):
+                os.link(pool[(2 * index + side) % len(pool)], home / f"{name}_{index:08}.JPEG")
+    for name in NAMES:
+        (folder / "ImageNet-C" / name).mkdir(parents=True)
+        for severity in SEVERITIES:
+            (folder / "ImageNet-C" / name / str(severity)).symlink_to(folder / "corrupted")
+    return folder / "clean", folder / "ImageNet-C"
+
+
+def wait_until(what, stage, call):
+    """`call` is given a progress callback, which cancels it once the stage has done some work."""
+    start, start_cpu = time.perf_counter(), time.process_time()
+    with suppress(Cancelled):
+        call(lambda state: not (state.stage == stage and state.done > 0))
+        raise SystemExit(f"The stage {stage} never began.")
+    return {"until": what, "seconds": time.perf_counter() - start, "CPU seconds": time.process_time() - start_cpu}
+
+
+def waits(reference, suite, device):
+    def compare(progress):
+        csg.compare(reference, suite, device=device, progress=progress, out=suite.with_name("first"))
+
+    def compare_fitted(progress):
+        detector.progress = progress
+        detector.compare(suite, out=suite.with_name("second"))
+
+    first = wait_until("training begins", "Training", compare)
+    # Ten images a class are the fewest that are scored, and the wait does not depend on how many more there are.
+    detector = csg.Detector(device=device, max_per_set=10).fit(reference)
+    return [first, wait_until("a fitted detector embeds the first target's images", "Comparing", compare_fitted)]
+
+
+def main():
+    parser = common.parser(__doc__)
+    parser.add_argument("--files", type=int, default=len(NAMES), choices=range(1, 20), help="of 5 targets each")
+    parser.add_argument("--only", choices=["memory", "start"])
+    options = parser.parse_args()
+    print(common.machine(options.device))
+    if options.only != "start":
+        with tempfile.TemporaryDirectory() as place:
+            # A new process starts with its parent's peak, so this one never holds the images either.
+            with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
+                sizes = (2, 1) if options.quick else (100, options.files)
+                reference, suites = fresh.submit(write_cifar_c, Path(place), *sizes).result()
+                rows = [
+                    fresh.submit(compare_suite, reference, suite, str(options.device), torch.get_num_threads()).result()
+                    for suite in suites[options.quick :]
+                ]
+        common.show("A suite of CIFAR-100-C's shape", rows)
+    if options.only != "memory":
+        with tempfile.TemporaryDirectory() as place:
+            classes = 2 if options.quick else 1000
+            rows = waits(*write_imagenet_c(Path(place), classes), str(options.device))
+        common.show(f"A tree of ImageNet-C's shape: 95 sets of {classes:,} classes, 50 images each", rows)
+
+
+if __name__ == "__main__":
+    main()
