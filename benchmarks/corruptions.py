@@ -1,36 +1,26 @@
 """Check the corruptions against the published generators' statistics, then time them against a peer.
 
-    python benchmarks/corruptions.py --data DIR
+    python -m benchmarks.corruptions --data DIR
 
-DIR holds corruption_facts.csv, mnist_test.npz and cifar10_test.npz. The peer is imagecorruptions-imaug; without it,
-only this package is timed. Exits with 1 if a statistic is out of tolerance.
+DIR holds corruption_facts.csv, mnist_test.npz and cifar10_test.npz, the images that those statistics are of. The peer
+is imagecorruptions-imaug; without it, only this package is timed. Exits with 1 if a statistic is out of tolerance.
 """
 
-import argparse
 import importlib.util
-import statistics
-import time
 import warnings
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 from torch import Tensor
 
+from benchmarks import common
 from csg_torch.corruptions import SUITES, apply_corruption
 from csg_torch.seeds import device_generator
 
-FILES = {"cifar-c": "cifar10_test.npz", "mnist-c": "mnist_test.npz"}
 # A statistic may be off by 10%, or by this many grey levels if that is more.
 FLOORS = {"mean_change": 3, "rmse": 1, "roughness": 1}
-
-
-def load(path: Path, device: torch.device) -> Tensor:
-    images = torch.from_numpy(np.load(path)["images"])
-    return (images[:, None] if images.ndim == 3 else images.permute(0, 3, 1, 2)).contiguous().to(device)
 
 
 def measure(clean: Tensor, corrupted: Tensor) -> dict[str, float]:
@@ -61,8 +51,6 @@ def run_ours(images: Tensor, name: str, suite: str) -> None:
     generator = device_generator(images.device, 0, name)
     for severity in SUITES[suite].severities:
         apply_corruption(images, name, severity, suite, generator)
-    if images.is_cuda:
-        torch.cuda.synchronize()
 
 
 def run_peer(images: np.ndarray, name: str) -> None:
@@ -75,13 +63,8 @@ def run_peer(images: np.ndarray, name: str) -> None:
 
 def seconds(job: Callable[[], None], repeats: int) -> float:
     """The median, after a run that fills caches and compiles."""
-    job()
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+    common.timed(job)
+    return common.timed(job, repeats)[1]
 
 
 def speed(images: Tensor, suite: str, peer_images: int, repeats: int) -> pd.DataFrame:
@@ -102,35 +85,34 @@ def speed(images: Tensor, suite: str, peer_images: int, repeats: int) -> pd.Data
     return table
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--device", type=torch.device, default="cpu")
-    parser.add_argument("--images", type=int, default=256, help="images in a timed batch")
-    parser.add_argument("--peer-images", type=int, default=32)
-    parser.add_argument("--repeats", type=int, default=3)
-    args = parser.parse_args()
-
-    images = {suite: load(args.data / file, args.device) for suite, file in FILES.items()}
-    table = fidelity(pd.read_csv(args.data / "corruption_facts.csv"), images)
+def is_faithful(facts: pd.DataFrame, images: dict[str, Tensor]) -> bool:
+    table = fidelity(facts, images)
     print(table.to_string(index=False, float_format="%.2f"))
     held = table[table["corruption"] != "frost"]  # Its texture is not the published photographs.
     passed = held["tolerance_used"] <= 1
     print(f"\n{passed.sum()} of {len(held)} within tolerance; the worst uses {held['tolerance_used'].max():.0%} of it.")
-    if not passed.all():
+    return bool(passed.all())
+
+
+def main() -> int:
+    args = common.parser(__doc__).parse_args()
+    print(common.machine(args.device))
+    count, peer_count, repeats = (16, 1, 1) if args.quick else (256, 32, 3)
+    images = {suite: common.load(args.data, name, "test")[0].to(args.device) for name, suite in common.SUITE_OF.items()}
+    if args.data is None:
+        print("Without --data there are no published statistics, so fidelity is not checked.")
+        images["cifar-c"] = images["cifar-c"].repeat(1, 3, 1, 1)
+    elif not is_faithful(pd.read_csv(args.data / "corruption_facts.csv"), images):
         return 1
 
     has_peer = importlib.util.find_spec("imagecorruptions") is not None
     if not has_peer:
         print("imagecorruptions-imaug is not installed, so there is no peer to time.")
-    where = (
-        torch.cuda.get_device_name(args.device) if args.device.type == "cuda" else f"{torch.get_num_threads()} threads"
-    )
     for suite, clean in images.items():
-        peer_images = args.peer_images if has_peer and suite == "cifar-c" else 0  # It has no MNIST-C.
-        batch = clean[: args.images]
-        print(f"\n{suite}: microseconds an image, batches of {len(batch)}, {where}")
-        print(speed(batch, suite, peer_images, args.repeats).to_string(float_format="%.1f"))
+        peer_images = peer_count if has_peer and suite == "cifar-c" else 0  # It has no MNIST-C.
+        batch = clean[:count]
+        print(f"\n{suite}: microseconds an image, batches of {len(batch)}")
+        print(speed(batch, suite, peer_images, repeats).to_string(float_format="%.1f"))
     return 0
 
 
