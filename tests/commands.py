@@ -1,4 +1,4 @@
-"""Running `csg` in the tests, and small files to run it on."""
+"""Running `csg` in the tests, small files to run it on, and comparing what comes out."""
 
 import io
 import sys
@@ -7,6 +7,7 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from csg_torch.cli.app import main
@@ -34,6 +35,11 @@ def saved_blobs(path, seed, shift=0.0, sizes=(60, 60, 60)):
     features, labels = blobs(sizes, seed, shift)
     np.savez(path, images=features, labels=labels)
     return path
+
+
+def assert_same(found, expected):
+    assert found.to_dict() == expected.to_dict()
+    pd.testing.assert_frame_equal(found.culprits(), expected.culprits(), check_exact=True)
 
 
 def contents(folder):

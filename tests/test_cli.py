@@ -160,15 +160,23 @@ def test_bad_input_exits_with_2_and_names_the_cause(arguments, message):
     assert "Traceback" not in err
 
 
-@pytest.mark.parametrize("error", [RuntimeError("the device fell over"), EOFError("cut short"), SystemExit(1)])
-def test_other_failures_exit_with_3(monkeypatch, error):
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (RuntimeError("it fell over"), "RuntimeError: it fell over"),
+        (EOFError("cut short"), "cut short"),
+        (SystemExit(1), "SystemExit"),
+        (OSError(28, "No space left", "out/results.csv"), "csg: out/results.csv: No space left."),
+    ],
+)
+def test_other_failures_exit_with_3(monkeypatch, error, message):
     def fail(*_):
         raise error
 
     monkeypatch.setattr("csg_torch.engine.run.score_batch", fail)
     code, _, err = compare("same.npz", "--fail-on-shift")
     assert code == 3
-    assert str(error) in err
+    assert message in err
 
 
 def test_a_closed_pipe_is_not_taken_for_shift_and_the_results_are_saved(tmp_path):
@@ -202,6 +210,21 @@ def test_fit_replaces_no_file_unasked_and_says_when_it_holds_the_images(tmp_path
     assert code == 0
     assert f"{len(labels)} items, 2 classes" in out
     assert err.startswith("csg: Warning: far.npz holds the reference images")
+
+
+def test_a_detector_must_be_fitted_for_a_suite_that_was_cropped(tmp_path):
+    pictures = np.random.default_rng(0).integers(0, 256, (2, 12, 8, 8), np.uint8)
+    for folder, side, images in zip(("clean/cat", "suite/fog/1/cat"), (300, 224), pictures, strict=True):
+        (tmp_path / folder).mkdir(parents=True)
+        for at, image in enumerate(images):
+            Image.fromarray(image).resize((side, side)).save(tmp_path / folder / f"{side}_{at}.png")
+    pixels = ["--embedding", "pixels", *QUICK]
+    run_csg("fit", "clean", "--out", "plain.csg", *pixels)
+    code, _, err = run_csg("compare", "plain.csg", "suite", *QUICK)
+    assert (code, "--for" in err) == (2, True)
+    assert "centre-cropped" in run_csg("fit", "clean", "--for", "suite", "--out", "cropped.csg", *pixels).out
+    found, expected = (run_csg("compare", name, "suite", "--json", *pixels).out for name in ("cropped.csg", "clean"))
+    assert json.loads(found) == json.loads(expected)
 
 
 def test_complexity_prints_and_saves_what_python_gives(tmp_path):

@@ -4,6 +4,8 @@ import ipaddress
 import json
 import os
 import signal
+import socket
+import subprocess
 import sys
 from contextlib import suppress
 
@@ -16,7 +18,7 @@ from safetensors.numpy import save_file
 
 import csg_torch as csg
 from csg_torch.runtime.ray_connection import LOCAL, connected
-from tests.commands import run_csg, saved_blobs
+from tests.commands import QUICK, run_csg, saved_blobs
 from tests.samples import digit_halves
 
 REFERENCE, TARGET = digit_halves(2)
@@ -78,6 +80,15 @@ class TestOnOneCluster:
         with pytest.raises(csg.InputError, match="returned NaN"):
             csg.compare(REFERENCE, TARGET, corrupt=[lambda x: x / 0], embedding="pixels", projection="none", ray=True)
 
+    def test_another_process_joins_it_by_its_address(self, cluster, tmp_path):
+        """That process inherits the token, and the setting that keeps Ray on loopback."""
+        files = [saved_blobs(tmp_path / f"{at}.npz", at, at) for at in range(2)]
+        command = ["compare", *files, "--json", *QUICK]
+        joining = [sys.executable, "-m", "csg_torch", *command, "--ray", cluster.get_runtime_context().gcs_address]
+        found = json.loads(subprocess.run(joining, capture_output=True, check=True).stdout)
+        assert found["device"].endswith("through Ray")
+        assert found["rows"] == json.loads(run_csg(*command).out)["rows"]
+
     def test_every_socket_of_the_cluster_is_on_loopback(self):
         processes, ends = psutil.Process().children(recursive=True), []
         for process in processes:
@@ -90,13 +101,21 @@ class TestOnOneCluster:
 
 def test_the_command_starts_and_stops_a_cluster_of_its_own(tmp_path):
     files = [saved_blobs(tmp_path / f"{at}.npz", at, at) for at in range(3)]
-    command = ["compare", *files, "--json", "--device", "cpu", "--projection", "none", "-q"]
+    command = ["compare", *files, "--json", *QUICK]
     before = dict(os.environ), signal.getsignal(signal.SIGTERM)
     found = json.loads(run_csg(*command, "--ray").out)
     assert (dict(os.environ), signal.getsignal(signal.SIGTERM)) == before
     assert not {"raylet", "gcs_server"} & {child.name() for child in psutil.Process().children()}
     assert found["device"].endswith("through Ray")
     assert found["rows"] == json.loads(run_csg(*command).out)["rows"]
+
+
+def test_an_address_with_no_cluster_is_refused_before_the_training():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        for address, reason in ((f"127.0.0.1:{closed.getsockname()[1]}", "refused"), ("127.0.0.1", "HOST:PORT")):
+            with pytest.raises(csg.InputError, match=reason):
+                csg.compare(REFERENCE, TARGET, ray=address, progress=lambda state: pytest.fail(state.stage))
 
 
 def test_without_ray_the_message_says_what_to_install(monkeypatch):

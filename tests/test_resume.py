@@ -9,7 +9,6 @@ import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import pandas as pd
 import pytest
 import torch
 from hypothesis import given, settings
@@ -18,7 +17,7 @@ from hypothesis import strategies as st
 import csg_torch as csg
 from csg_torch.engine import run as engine
 from csg_torch.runtime.files import write_atomically
-from tests.commands import QUICK, contents, run_csg, saved_blobs
+from tests.commands import QUICK, assert_same, contents, run_csg, saved_blobs
 from tests.samples import blobs, digit_halves
 
 # So little memory that each row is a batch of its own
@@ -58,11 +57,6 @@ def compare(files, out=None, **given):
 def interrupt(files, out, at=2, **given):
     with pytest.raises(csg.Cancelled):
         compare(files, out, progress=lambda state: state.stage != "Comparing" or state.done < at, **given)
-
-
-def assert_same(found, expected):
-    assert found.to_dict() == expected.to_dict()
-    pd.testing.assert_frame_equal(found.culprits(), expected.culprits(), check_exact=True)
 
 
 @settings(max_examples=5)

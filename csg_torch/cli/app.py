@@ -41,6 +41,8 @@ def _with_exit_codes(command: Callable[..., None]) -> Callable[..., None]:
             if isinstance(error, BrokenPipeError) or isinstance(error.__context__, BrokenPipeError):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it ends.
                 _fail("The output was closed before all of it was written.", FAILURE)
+            if isinstance(error, OSError) and error.filename:
+                _fail(f"{error.filename}: {error.strerror}.", FAILURE)
             _fail(f"{type(error).__name__}: {error} (set CSG_TRACEBACK=1 to see where)", FAILURE)
 
     return run

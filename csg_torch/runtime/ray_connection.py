@@ -3,11 +3,13 @@
 import os
 import secrets
 import signal
+import socket
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from types import ModuleType
 from unittest.mock import patch
+from urllib.parse import urlsplit
 
 import torch
 
@@ -15,6 +17,7 @@ from csg_torch.errors import InputError
 from csg_torch.extras import require
 
 LOCAL = "local"
+_ANSWER_SECONDS = 10
 
 _one_at_a_time = threading.RLock()  # A process has one connection to Ray.
 
@@ -30,7 +33,25 @@ def checked_address(given: object) -> str | None:
     if given is not True and not (isinstance(given, str) and given):
         raise InputError(f"ray must be True or a cluster's address, not {given!r}.")
     require_ray()
-    return LOCAL if given is True else str(given)
+    address = LOCAL if given is True else str(given)
+    if address not in (LOCAL, "auto"):
+        _require_listener(address)
+    return address
+
+
+def _require_listener(address: str) -> None:
+    """Ray would try a wrong address for minutes, and only after the training."""
+    try:
+        parts = urlsplit(f"//{address}")
+        if not parts.hostname or not parts.port or parts.path:
+            raise ValueError("give it as HOST:PORT, or auto")
+        socket.create_connection((parts.hostname, parts.port), _ANSWER_SECONDS).close()
+    except (OSError, ValueError) as error:
+        raise _not_joined(address, error) from error
+
+
+def _not_joined(address: str, error: Exception) -> InputError:
+    return InputError(f"The Ray cluster at {address!r} cannot be joined: {error}")
 
 
 @contextmanager
@@ -50,7 +71,7 @@ def connected(address: str) -> Iterator[ModuleType]:
             except (ConnectionError, ValueError) as error:
                 if address == LOCAL:
                     raise
-                raise InputError(f"The Ray cluster at {address!r} cannot be joined: {error}") from error
+                raise _not_joined(address, error) from error
         yield ray
 
 
