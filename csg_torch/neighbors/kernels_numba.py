@@ -9,20 +9,20 @@ import numpy as np
 
 from csg_torch.neighbors.keys import DISTANCE_MASK, INDEX_MASK, NO_NEIGHBOR
 from csg_torch.runtime.compiling import inlined, kernel
-from csg_torch.runtime.lanes import bits_of, count_below, load, multiply_add, splat, store, store_below
+from csg_torch.runtime.lanes import WIDE_LANES, bits_of, count_below, load, multiply_add, splat, store, store_below
 
-PANEL = 32  # Points whose coordinates lie together, dimension by dimension
+PANEL = 3 * WIDE_LANES  # Points whose coordinates lie together, dimension by dimension
 SLACK = 7  # Keys beyond those needed that a list may keep
 
 _Array = np.ndarray
 _ROWS = 64  # Queries that meet a panel while it is in the cache
-_COLUMNS = np.arange(PANEL)
+_COLUMNS = np.arange(WIDE_LANES)
 _SIZE, _LIMIT = 0, 1
 
 
 @inlined
 def _loaded(array: _Array, at: int) -> Any:
-    return load(array, at), load(array, at + 8), load(array, at + 16), load(array, at + 24)
+    return load(array, at), load(array, at + WIDE_LANES), load(array, at + 2 * WIDE_LANES)
 
 
 @inlined
@@ -32,7 +32,6 @@ def _plus_times(sums: Any, value: float, panel: Any) -> Any:
         multiply_add(factor, panel[0], sums[0]),
         multiply_add(factor, panel[1], sums[1]),
         multiply_add(factor, panel[2], sums[2]),
-        multiply_add(factor, panel[3], sums[3]),
     )
 
 
@@ -49,7 +48,7 @@ def _prune(lists: _Array, states: _Array, row: int, needed: int, slack: int) -> 
     while True:
         limit = high - min(reach, (high - low) // 2)
         limits, passed = splat(limit), 0
-        for at in range(begin, begin + size, 8):
+        for at in range(begin, begin + size, WIDE_LANES):
             passed += count_below(load(lists, at), limits)
         if passed < needed:
             low = limit
@@ -58,7 +57,7 @@ def _prune(lists: _Array, states: _Array, row: int, needed: int, slack: int) -> 
         else:
             break
     end = begin
-    for at in range(begin, begin + size, 8):
+    for at in range(begin, begin + size, WIDE_LANES):
         end = store_below(lists, end, load(lists, at), limits)
     states[row, _SIZE], states[row, _LIMIT] = passed, limit
 
@@ -66,26 +65,24 @@ def _prune(lists: _Array, states: _Array, row: int, needed: int, slack: int) -> 
 @inlined
 def _offer(lists: _Array, states: _Array, row: int, needed: int, distances: Any, first: int) -> None:
     """The distances of one panel, whose first point is `first`."""
-    limits, mask, start = splat(states[row, _LIMIT]), splat(DISTANCE_MASK), splat(first)
-    a = bits_of(distances[0]) & mask | start | load(_COLUMNS, 0)
-    b = bits_of(distances[1]) & mask | start | load(_COLUMNS, 8)
-    c = bits_of(distances[2]) & mask | start | load(_COLUMNS, 16)
-    d = bits_of(distances[3]) & mask | start | load(_COLUMNS, 24)
-    if count_below(a, limits) | count_below(b, limits) | count_below(c, limits) | count_below(d, limits):
+    limits, mask, columns = splat(states[row, _LIMIT]), splat(DISTANCE_MASK), load(_COLUMNS, 0)
+    a = bits_of(distances[0]) & mask | (columns | splat(first))
+    b = bits_of(distances[1]) & mask | (columns | splat(first + WIDE_LANES))
+    c = bits_of(distances[2]) & mask | (columns | splat(first + 2 * WIDE_LANES))
+    if count_below(a, limits) | count_below(b, limits) | count_below(c, limits):
         begin = row * lists.shape[1]
         end = store_below(lists, begin + states[row, _SIZE], a, limits)
         end = store_below(lists, end, b, limits)
-        end = store_below(lists, end, c, limits)
-        states[row, _SIZE] = store_below(lists, end, d, limits) - begin
-        if states[row, _SIZE] > lists.shape[1] - PANEL - 8:
+        states[row, _SIZE] = store_below(lists, end, c, limits) - begin
+        if states[row, _SIZE] > lists.shape[1] - PANEL - WIDE_LANES:
             _prune(lists, states, row, needed, needed // 2 + SLACK)
 
 
 @inlined
 def _distances(products: Any, own_norm: float, norms: Any) -> Any:
     own = splat(own_norm)
-    a, b, c, d = _plus_times(norms, -2.0, products)
-    return a + own, b + own, c + own, d + own
+    a, b, c = _plus_times(norms, -2.0, products)
+    return a + own, b + own, c + own
 
 
 @kernel
@@ -103,7 +100,7 @@ def _finish(lists: _Array, states: _Array, row: int, skipped: int, keys: _Array)
 
 
 def workspace(needed: int) -> tuple[_Array, _Array]:
-    return np.empty((_ROWS, 4 * needed + 4 * PANEL), np.int64), np.empty((_ROWS, 2), np.int64)
+    return np.empty((_ROWS, 4 * needed + 128), np.int64), np.empty((_ROWS, 2), np.int64)
 
 
 @kernel
@@ -124,10 +121,10 @@ def search_points(
         end = min(begin + _ROWS, len(asked))
         _start(states)
         for panel in range(len(panels)):
-            # Four queries against 32 points fill the registers. Past the last query, it is repeated.
+            # Four queries against a panel fill AVX2's registers. Past the last query, it is repeated.
             for i in range(begin, end, 4):
                 rows = i, min(i + 1, last), min(i + 2, last), min(i + 3, last)
-                a = b = c = d = zero, zero, zero, zero
+                a = b = c = d = zero, zero, zero
                 for dimension in range(dimensions):
                     points = _loaded(panels, (panel * dimensions + dimension) * PANEL)
                     a = _plus_times(a, asked[np.uint64(rows[0]), np.uint64(dimension)], points)

@@ -1,4 +1,4 @@
-"""Vectors of 64 bytes as Numba types: 16 float32, 8 float64 or 8 int64.
+"""Vectors of float32, float64 and int64 as Numba types: 64 bytes long with AVX-512, and otherwise 32.
 
 Numba's own vectoriser keeps to short vectors and leaves a scalar tail on every row. These are plain LLVM vectors, which
 it lowers to AVX-512, AVX2 or NEON as the processor allows. Nothing here checks bounds.
@@ -11,26 +11,29 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
-LANES = 16  # Of float32
+_AVX512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]  # Numba's cache is keyed by this too.
+LANES = 16 if _AVX512 else 8  # Of float32
+WIDE_LANES = LANES // 2  # Of float64 and int64
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 _Built = tuple[Any, Callable[..., Any]]
 
 
 class _Vector(types.Type):
-    def __init__(self, element: Any, lowered: Any) -> None:
-        self.lowered = ir.VectorType(lowered, 512 // element.bitwidth)
+    def __init__(self, element: Any, lowered: Any, count: int) -> None:
+        self.bits, self.lowered = element.bitwidth, ir.VectorType(lowered, count)
         super().__init__(f"{element}x{self.lowered.count}")
 
 
 register_model(_Vector)(lambda manager, vector: models.PrimitiveModel(manager, vector, vector.lowered))
 _VECTOR_OF = {
-    element: _Vector(element, lowered)
+    element: _Vector(element, lowered, LANES * 32 // element.bitwidth)
     for element, lowered in ((types.float32, ir.FloatType()), (types.float64, ir.DoubleType()), (types.int64, _INT64))
 }
-_FLOATS, _INTEGERS = _VECTOR_OF[types.float32], _VECTOR_OF[types.int64]
+_INTEGERS, _EIGHT = _VECTOR_OF[types.int64], _Vector(types.float32, ir.FloatType(), 8)
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, pointee: Any) -> Any:
@@ -38,8 +41,8 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any
     return builder.bitcast(builder.gep(data, [index]), pointee.as_pointer())
 
 
-def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INT32, len(order)), order))
+def _shuffle(builder: Any, low: Any, high: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(low, high, ir.Constant(ir.VectorType(_INT32, len(order)), order))
 
 
 def _pack(builder: Any, values: list[Any]) -> Any:
@@ -67,8 +70,10 @@ def splat(_: Any, value: Any) -> _Built:
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> _Built:
     """`index` counts elements from the start of a contiguous array, whatever its shape."""
-    vector = _VECTOR_OF[array.dtype]
+    return _loading(_VECTOR_OF[array.dtype], array)
 
+
+def _loading(vector: _Vector, array: Any) -> _Built:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, array, args[0], args[1], vector.lowered), align=4)
 
@@ -84,64 +89,52 @@ def store(_: Any, array: Any, index: Any, value: Any) -> _Built:
 
 
 @intrinsic
-def load_doubled(_: Any, array: Any, index: Any) -> _Built:
-    """Eight float32 as a a b b c c ..., to weigh eight (x, y) pairs."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        half = ir.VectorType(ir.FloatType(), LANES // 2)
-        values = builder.load(_address(context, builder, array, args[0], args[1], half), align=4)
-        return _shuffle(builder, values, [lane // 2 for lane in range(LANES)])
-
-    return _FLOATS(array, types.intp), build
+def splat_eight(_: Any, value: Any) -> _Built:
+    return _EIGHT(types.float32), lambda context, builder, signature, args: _pack(builder, [args[0]] * 8)
 
 
 @intrinsic
-def gather_pairs(_: Any, pairs: Any, columns: Any, index: Any) -> _Built:
-    """The (x, y) of eight points, columns[index:index + 8]. Eight 64-bit loads beat two hardware gathers."""
+def load_eight(_: Any, array: Any, index: Any) -> _Built:
+    return _loading(_EIGHT, array)
+
+
+@intrinsic
+def gather_eight(_: Any, pairs: Any, columns: Any, index: Any) -> _Built:
+    """The x and the y of the points columns[index:index + 8]. Eight 64-bit loads beat two hardware gathers."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         points = _address(context, builder, pairs, args[0], _INT32(0), ir.DoubleType())
         first = _address(context, builder, columns, args[1], args[2], _INT32)
-        chosen = [builder.load(builder.gep(first, [_INT32(lane)])) for lane in range(LANES // 2)]
+        chosen = [builder.load(builder.gep(first, [_INT32(lane)])) for lane in range(8)]
         loaded = [builder.load(builder.gep(points, [builder.zext(j, _INT64)]), align=4) for j in chosen]
-        return builder.bitcast(_pack(builder, loaded), _FLOATS.lowered)
+        # In this order, parting x from y moves nothing between the halves of a register.
+        low, high = (
+            builder.bitcast(_pack(builder, [loaded[at + lane] for lane in (0, 1, 4, 5)]), _EIGHT.lowered)
+            for at in (0, 2)
+        )
+        orders = [[axis + lane for lane in (0, 2, 8, 10, 4, 6, 12, 14)] for axis in (0, 1)]
+        return cgutils.pack_array(builder, [_shuffle(builder, low, high, order) for order in orders])
 
-    return _FLOATS(pairs, columns, types.intp), build
-
-
-@intrinsic
-def splat_pair(_: Any, x: Any, y: Any) -> _Built:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _pack(builder, list(args) * (LANES // 2))
-
-    return _FLOATS(types.float32, types.float32), build
+    return types.UniTuple(_EIGHT, 2)(pairs, columns, types.intp), build
 
 
 @intrinsic
-def swap_pairs(_: Any, value: Any) -> _Built:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _shuffle(builder, args[0], [lane ^ 1 for lane in range(LANES)])
-
-    return _FLOATS(_FLOATS), build
-
-
-@intrinsic
-def pair_sums(_: Any, value: Any) -> _Built:
-    """The sums of the even and of the odd lanes."""
+def total(_: Any, value: Any) -> _Built:
+    """The sum of float32 lanes."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = args[0]
-        while (half := vector.type.count // 2) > 1:
-            low, high = (_shuffle(builder, vector, list(range(start, start + half))) for start in (0, half))
+        while half := vector.type.count // 2:
+            low, high = (_shuffle(builder, vector, vector, list(range(at, at + half))) for at in (0, half))
             vector = builder.fadd(low, high)
-        return cgutils.pack_array(builder, [builder.extract_element(vector, _INT32(lane)) for lane in (0, 1)])
+        return builder.extract_element(vector, _INT32(0))
 
-    return types.UniTuple(types.float32, 2)(_FLOATS), build
+    return types.float32(value), build
 
 
 @intrinsic
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> _Built:
-    name = f"llvm.fmuladd.v{a.lowered.count}f{512 // a.lowered.count}"
+    name = f"llvm.fmuladd.v{a.lowered.count}f{a.bits}"
     return a(a, a, a), lambda context, builder, signature, args: _call(builder, name, a.lowered, args)
 
 
@@ -160,12 +153,17 @@ def count_below(_: Any, values: Any, limits: Any) -> _Built:
 
 @intrinsic
 def store_below(_: Any, array: Any, index: Any, values: Any, limits: Any) -> _Built:
-    """Stores the lanes that are under their limit side by side, and returns the index after them."""
+    """Stores the lanes that are under their limit side by side, and returns the index after them. It may write there."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         mask = builder.icmp_signed("<", args[2], args[3])
         address = _address(context, builder, array, args[0], args[1], _INT64)
-        _call(builder, "llvm.masked.compressstore.v8i64", ir.VoidType(), [args[2], address, mask])
+        if _AVX512:
+            _call(builder, "llvm.masked.compressstore.v8i64", ir.VoidType(), [args[2], address, mask])
+        else:  # LLVM would branch on each lane.
+            for lane in map(_INT32, range(WIDE_LANES)):
+                builder.store(builder.extract_element(args[2], lane), address)
+                address = builder.gep(address, [builder.zext(builder.extract_element(mask, lane), _INT64)])
         return builder.add(args[1], _count(builder, mask))
 
     return types.intp(array, types.intp, _INTEGERS, _INTEGERS), build
@@ -182,6 +180,7 @@ def _define(operation: Callable[..., Any], instruction: str, flags: tuple[str, .
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv", ("arcp", "ninf", "contract"))
+# A refined reciprocal beats a division only where the vectors are long.
+_define(operator.truediv, "fdiv", ("arcp", "ninf", "contract") if _AVX512 else ())
 _define(operator.and_, "and_")
 _define(operator.or_, "or_")

@@ -11,15 +11,14 @@ import numpy as np
 from csg_torch.runtime.compiling import inlined, kernel
 from csg_torch.runtime.lanes import (
     LANES,
-    gather_pairs,
+    gather_eight,
     load,
-    load_doubled,
+    load_eight,
     multiply_add,
-    pair_sums,
     splat,
-    splat_pair,
+    splat_eight,
     store,
-    swap_pairs,
+    total,
 )
 from csg_torch.tsne.phase import GAIN_FALL, GAIN_RISE, LEAST_GAIN
 
@@ -31,14 +30,8 @@ _ONES_THEN_ZEROS = np.repeat(np.array([1, 0], _f32), LANES)
 
 
 @inlined
-def _total(vector: Any) -> Any:
-    even, odd = pair_sums(vector)
-    return even + odd
-
-
-@inlined
 def _push(row: Any, x: Any, y: Any, keep: Any, columns: Any) -> Any:
-    """One point (x, y, its force) against 16 others; `columns` gathers their reaction and the sum of weights."""
+    """One point (x, y, its force) against a vector of others; `columns` gathers their reaction and the sum of weights."""
     dx, dy = row[0] - x, row[1] - y
     w = keep / multiply_add(dx, dx, multiply_add(dy, dy, splat(_f32(1))))
     ww = w * w
@@ -81,10 +74,10 @@ def repel(state: _Array, begin: int, end: int, pushes: _Array) -> float:
         d, sums = _push(d, x, y, load(_ONES_THEN_ZEROS, before - 3), sums)
         store(pushes, diagonal, sums[0])
         store(pushes, m + diagonal, sums[1])
-        weight_sum += _total(sums[2])
+        weight_sum += total(sums[2])
         for offset, row in enumerate((a, b, c, d)):
-            pushes[i + offset] -= _total(row[2])
-            pushes[m + i + offset] -= _total(row[3])
+            pushes[i + offset] -= total(row[2])
+            pushes[m + i + offset] -= total(row[3])
     return 2 * weight_sum
 
 
@@ -95,14 +88,17 @@ def attract(
     """Writes sum_j weight_ij w_ij (y_i - y_j) to `pulls` for rows begin..end."""
     pairs = state[PAIRS]
     m = len(pairs) // 2
+    zero, one = splat_eight(0), splat_eight(1)
     for i in range(begin, end):
-        here = splat_pair(pairs[2 * i], pairs[2 * i + 1])
-        force = splat(_f32(0))
-        for edge in range(starts[i], starts[i + 1], LANES // 2):
-            offset = here - gather_pairs(pairs, columns, edge)
-            half = multiply_add(offset, offset, splat(_f32(0.5)))
-            force = multiply_add(load_doubled(weights, edge) / (half + swap_pairs(half)), offset, force)
-        pulls[i], pulls[m + i] = pair_sums(force)
+        x, y, pull_x, pull_y = splat_eight(pairs[2 * i]), splat_eight(pairs[2 * i + 1]), zero, zero
+        edge, last = starts[i], starts[i + 1]
+        while edge < last:
+            others = gather_eight(pairs, columns, edge)
+            dx, dy = x - others[0], y - others[1]
+            w = load_eight(weights, edge) / multiply_add(dx, dx, multiply_add(dy, dy, one))
+            pull_x, pull_y = multiply_add(w, dx, pull_x), multiply_add(w, dy, pull_y)
+            edge += 8
+        pulls[i], pulls[m + i] = total(pull_x), total(pull_y)
 
 
 @kernel
