@@ -1,5 +1,6 @@
 """The public functions of a single set of images: `complexity` and `corrupt`."""
 
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -107,5 +108,7 @@ def corrupt(
     if isinstance(images, torch.Tensor):
         return result.to(images.dtype)
     if hasattr(images, "__cuda_array_interface__"):
-        return images.__array_namespace__().from_dlpack(result)
+        # CuPy's arrays do not name their library.
+        library = images.__array_namespace__() if hasattr(images, "__array_namespace__") else import_module("cupy")
+        return library.from_dlpack(result)
     return result.numpy().astype(images.dtype, copy=False) if isinstance(images, np.ndarray) else result.numpy()

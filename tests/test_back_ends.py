@@ -252,6 +252,23 @@ def test_eigenvalues_are_numpys(solver, place, count, side):
 
 
 @pytest.mark.cuda
+def test_cupy_arrays_give_the_results_of_tensors():
+    skip_if(why_missing("cupy"))
+    import cupy
+
+    images, labels = demo_digits()[0]
+    arrays, tensors = (
+        (move(images.numpy()), move(labels)) for move in (cupy.asarray, partial(torch.tensor, device="cuda"))
+    )
+    foggy = csg.corrupt(arrays[0], "fog")
+    assert isinstance(foggy, cupy.ndarray)
+    assert torch.equal(torch.from_dlpack(foggy), csg.corrupt(tensors[0], "fog"))
+    np.testing.assert_array_equal(
+        *(csg.CumulativeGradientEstimator(seed=0).fit(*given).S for given in (arrays, tensors))
+    )
+
+
+@pytest.mark.cuda
 def test_the_chain_of_tsnecuda_and_faiss_agrees_with_the_built_in_one():
     skip_if(why_no_tsnecuda() or why_no_faiss_gpu())
     own, chain = (
