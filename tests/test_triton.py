@@ -5,11 +5,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 triton = pytest.importorskip("triton")
 
 
+@pytest.mark.skipif(
+    triton.__version__.startswith("3.6.") and np.lib.NumpyVersion(np.__version__) >= "2.4.0",
+    reason="Triton 3.6's interpreter cannot run a loop under NumPy 2.4 or later",
+)
 def test_kernels_match_the_reference_in_the_interpreter():
     # Triton reads the variable when a kernel is defined, so this needs a process of its own.
     program = (

@@ -8,7 +8,7 @@ from csg_torch.extras import why_missing, why_no_faiss_gpu, why_no_tsnecuda
 from csg_torch.report.provenance import versions
 from csg_torch.runtime.devices import device_name, pick_device, why_no_cuda
 
-_CPU, _NO_GPU = "x86-64 with AVX-512", "no GPU yet"
+_CPU, _NO_GPU = "x86-64 CPUs", "no GPU yet"
 
 
 def describe_machine() -> dict[str, Any]:
