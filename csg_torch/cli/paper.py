@@ -11,7 +11,18 @@ from csg_torch.cli.options import Json, Out, Overwrite, Quiet, with_settings
 if TYPE_CHECKING:
     from csg_torch.paper.results import Reproduction
 
-_WORDS = {"csg": "CSG", "Csg": "CSG", "Metashift": "MetaShift"}
+# Short enough for 80 columns
+_HEADINGS = {
+    "mean_csg": "Mean",
+    "lowest_csg": "Lowest",
+    "lowest_class": "Class",
+    "highest_csg": "Highest",
+    "highest_class": "Class",
+    "metashift_distance": "Distance",
+    "paper_csg": "Paper CSG",
+    "csg": "CSG",
+    "paper_seconds": "Paper s",
+}
 
 
 @with_settings
@@ -62,7 +73,7 @@ def _show(result: "Reproduction") -> None:
 
     content = result.to_dict()
     for records in (content["table"], content["claims"]):
-        headings = [" ".join(_WORDS.get(word, word) for word in name.capitalize().split("_")) for name in records[0]]
+        headings = [_HEADINGS.get(name, name.capitalize()) for name in records[0]]
         display.show_table(headings, ([_cell(value) for value in record.values()] for record in records))
     for note in result.notes:
         display.say(note)
@@ -73,4 +84,4 @@ def _show(result: "Reproduction") -> None:
 def _cell(value: object) -> object:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return "–" if value is None else f"{value:.3f}" if isinstance(value, float) else value
+    return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else value

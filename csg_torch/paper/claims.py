@@ -42,7 +42,7 @@ def about(claim: str, stated: float, found: float) -> Claim:
     return Claim(claim, f"{stated:.2f}", f"{found:.2f}", abs(found - stated))
 
 
-def in_order(claim: str, scores: pd.Series, *groups: Sequence[object]) -> Claim:
+def in_order(claim: str, scores: pd.Series, *groups: Sequence[int | str]) -> Claim:
     """That `groups` have the highest scores, in this order. The gap is the largest lead of one that should trail."""
     stated = [name for group in groups for name in group]
     later, gaps = scores.reindex(scores.index.union(pd.Index(stated), sort=False)), [0.0]

@@ -99,10 +99,10 @@ def _by_corruption(scores: pd.DataFrame) -> pd.DataFrame:
     scores = scores.dropna(axis=1, how="all")
     columns = {
         "mean_csg": scores.mean(),
-        "lowest_class": scores.idxmin(),
         "lowest_csg": scores.min(),
-        "highest_class": scores.idxmax(),
+        "lowest_class": scores.idxmin(),
         "highest_csg": scores.max(),
+        "highest_class": scores.idxmax(),
         "spread": scores.max() - scores.min(),
     }
     return pd.DataFrame(columns).round(4).sort_values("mean_csg", ascending=False, kind="stable").reset_index()
