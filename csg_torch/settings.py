@@ -1,7 +1,9 @@
 """Every setting, its check, and the presets."""
 
+import math
 import os
 import re
+from collections.abc import Hashable
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from numbers import Integral, Real
@@ -68,7 +70,7 @@ class Settings:
         require_choice("projection", values["projection"], PROJECTIONS)
         require_choice("neighbors", values["neighbors"], NEIGHBOR_SEARCHES)
         for name in ("residual", "balance", "deduplicate", "pool_severities", "score_all"):
-            if values[name] not in (True, False):
+            if not isinstance(values[name], Hashable) or values[name] not in (True, False):
                 raise InputError(f"{name} must be True or False, not {values[name]!r}.")
             values[name] = bool(values[name])
         if values["embedding"] != "autoencoder":
@@ -127,7 +129,8 @@ def checked_bytes(value: object) -> int | None:
     if value is None:
         return None
     match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d+)?)\s*(?:([kmgt])(i?))?b?", str(value).strip().lower())
-    if match is None or float(match[1]) == 0:
-        raise InputError(f"max_memory must be a positive number of bytes or a size such as '2GB', not {value!r}.")
-    power = "kmgt".index(match[2]) + 1 if match[2] else 0
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
+    if match is not None:
+        power = "kmgt".index(match[2]) + 1 if match[2] else 0
+        if 1 <= (size := float(match[1]) * (1024 if match[3] else 1000) ** power) < math.inf:
+            return round(size)
+    raise InputError(f"max_memory must be a positive number of bytes or a size such as '2GB', not {value!r}.")
