@@ -7,6 +7,7 @@ from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors.torch
 import torch
@@ -105,6 +106,18 @@ def test_features_of_any_type_and_labels_survive(labels, dtype):
     with tempfile.TemporaryDirectory() as folder:
         loaded = csg.Detector.load(detector.save(Path(folder) / "saved"))
     assert_same(loaded.compare(target), detector.compare(target))
+
+
+def test_a_loaded_detector_still_matches_columns_by_name(tmp_path):
+    for seed, name in enumerate(("reference", "target")):
+        features, labels = blobs((30, 30), seed)
+        table = pd.DataFrame(features, columns=list("abcdefgh")).assign(label=labels)
+        table.to_csv(tmp_path / f"{name}.csv", index=False)
+    table.iloc[:, ::-1].to_csv(tmp_path / "reversed.csv", index=False)
+    detector = csg.Detector(projection="none").fit(tmp_path / "reference.csv")
+    loaded = csg.Detector.load(detector.save(tmp_path / "saved"))
+    expected = detector.compare(tmp_path / "target.csv").table.csg.tolist()
+    assert loaded.compare(tmp_path / "reversed.csv").table.csg.tolist() == expected
 
 
 def test_pictures_are_held_only_on_request(fitted, file, tmp_path):

@@ -41,7 +41,7 @@ def demo(
     quiet: Quiet = False,
     settings: dict[str, Any],
 ) -> None:
-    """Score half of scikit-learn's digits, clean and corrupted, against the other half."""
+    """Compare two halves of some digits, clean and corrupted."""
     reference, target = demo_digits()
     report = csg_torch.compare(
         reference,
@@ -74,7 +74,7 @@ def fit(
     quiet: Quiet = False,
     settings: dict[str, Any],
 ) -> None:
-    """Fit a reference once, and save it as a detector that compare takes in its place."""
+    """Save a fitted reference, for compare to take in its place."""
     from csg_torch.cli import display
 
     writable_file(out, overwrite)  # Before the training

@@ -77,7 +77,7 @@ def connected(address: str) -> Iterator[ModuleType]:
 
 def _reread_authentication() -> None:
     """Ray keeps its mode and token for the life of the process, and the next cluster would refuse them."""
-    from ray._raylet import AuthenticationTokenLoader, Config
+    from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
 
     Config.initialize("")
     AuthenticationTokenLoader.instance().reset_cache()
