@@ -153,7 +153,7 @@ def count_below(_: Any, values: Any, limits: Any) -> _Built:
 
 @intrinsic
 def store_below(_: Any, array: Any, index: Any, values: Any, limits: Any) -> _Built:
-    """Stores the lanes that are under their limit side by side, and returns the index after them. It may write there."""
+    """Stores the lanes under their limit side by side. Returns the index after them, where it may also write."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         mask = builder.icmp_signed("<", args[2], args[3])

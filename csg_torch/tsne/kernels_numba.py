@@ -31,7 +31,7 @@ _ONES_THEN_ZEROS = np.repeat(np.array([1, 0], _f32), LANES)
 
 @inlined
 def _push(row: Any, x: Any, y: Any, keep: Any, columns: Any) -> Any:
-    """One point (x, y, its force) against a vector of others; `columns` gathers their reaction and the sum of weights."""
+    """One point (x, y, its force) against many; `columns` gathers their reaction and the sum of weights."""
     dx, dy = row[0] - x, row[1] - y
     w = keep / multiply_add(dx, dx, multiply_add(dy, dy, splat(_f32(1))))
     ww = w * w

@@ -1,0 +1,74 @@
+"""Differences from scikit-learn and spectral-metric, stage by stage and from end to end, on real images."""
+
+import numpy as np
+import torch
+
+import csg_torch as csg
+from benchmarks import baseline, common
+from csg_torch.engine.draws import ranks_within
+
+CHANGES = [("fog", 1), ("fog", 3), ("contrast", 1), ("motion_blur", 1), ("saturate", 3), ("snow", 1), ("frost", 2)]
+CHANGES += [("brightness", 5), ("pixelate", 2)]
+
+
+def checked(what, difference, limit):
+    return {"what": what, "difference": difference, "limit": limit, "holds": bool(difference <= limit)}
+
+
+def metric(options):
+    for classes in (2, 10) if options.quick else (2, 10, 100):
+        rng, labels = np.random.default_rng(classes), np.arange(60 * classes) % classes
+        points = rng.normal(size=(classes, 2))[labels] + rng.normal(size=(len(labels), 2))
+        for name, difference in baseline.metric_differences(points, labels, 40, 20, options.device).items():
+            yield checked(f"{name}, K = {classes}", difference, 1e-6)
+
+
+def tsne(features, options):
+    count, size = (3, 150) if options.quick else (8, 500)
+    problems = features[: count * size].view(count, size, -1)
+    layouts, points = csg.functional.tsne(problems).cpu().numpy(), problems.double().cpu().numpy()
+    affinities = baseline.our_affinities(points[0], options.device) - baseline.sklearn_affinities(points[0])
+    yield checked("Affinities", np.abs(affinities).max(), 1e-5)
+    ours, theirs = (
+        np.mean([baseline.layout_quality(x, y) for x, y in zip(points, found, strict=True)], 0)
+        for found in (layouts, map(baseline.sklearn_tsne, points))
+    )
+    yield checked("KL divergence, excess as a share", ours[0] / theirs[0] - 1, 0.02)
+    yield checked("Trustworthiness, shortfall", theirs[1] - ours[1], 0.003)
+
+
+def agreement(what, ours, theirs, perturbed):
+    what = f"{what}, {len(ours)} comparisons"
+    yield checked(f"{what}: mean signed difference", abs((ours - theirs).mean()), 0.01)
+    yield checked(f"{what}: mean absolute", np.abs(ours - theirs).mean(), 1.5 * np.abs(perturbed - theirs).mean())
+
+
+def cuda_against_cpu(detector, train, targets):
+    reference = detector.embed(train[0]).cpu()
+    features = {name: (detector.embed(images).cpu(), labels) for name, (images, labels) in targets.items()}
+    jitter = 1 + 1e-4 * torch.randn(reference.shape, generator=torch.Generator().manual_seed(0))
+    runs = (reference, "cuda"), (reference, "cpu"), (reference * jitter, "cpu")
+    return [csg.compare((x, train[1]), features, device=device).table.csg.to_numpy() for x, device in runs]
+
+
+def main():
+    options = common.parser(__doc__).parse_args()
+    print(common.machine(options.device))
+    train, test = (common.load(options.data, "cifar10", split) for split in ("train", "test"))
+    changes = CHANGES[:1] if options.quick else CHANGES
+    targets = {"clean": test} | {f"{n} {s}": (csg.corrupt(test[0], n, s), test[1]) for n, s in changes}
+    detector = csg.Detector(device=options.device, max_per_set=30 if options.quick else 125).fit(train)
+    rows = [*metric(options), *tsne(detector.embed(train[0]), options)]
+    rows += agreement("default", *baseline.pipeline_parity(detector, train, targets).T)
+    if options.device.type == "cuda":
+        rows += agreement("CUDA against CPU", *cuda_against_cpu(detector, train, targets))
+    if not options.quick:
+        train = common.subset(train, ranks_within(train[1]) < 300)
+        fitted = csg.Detector(preset="paper-text", device=options.device).fit(train)
+        rows += agreement("paper-text", *baseline.pipeline_parity(fitted, train, {"fog 3": targets["fog 3"]}).T)
+    if not common.show("Parity", rows).holds.all():
+        raise SystemExit("Parity does not hold.")
+
+
+if __name__ == "__main__":
+    main()
