@@ -124,15 +124,15 @@ def main():
     options = parser.parse_args()
     print(common.machine(options.device))
     if options.only != "start":
-        with tempfile.TemporaryDirectory() as place:
-            # A new process starts with its parent's peak, so this one never holds the images either.
-            with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
-                sizes = (2, 1) if options.quick else (100, options.files)
-                reference, suites = fresh.submit(write_cifar_c, Path(place), *sizes).result()
-                rows = [
-                    fresh.submit(compare_suite, reference, suite, str(options.device), torch.get_num_threads()).result()
-                    for suite in suites[options.quick :]
-                ]
+        # A new process starts with its parent's peak, so this one never holds the images either.
+        fresh = ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1)
+        with tempfile.TemporaryDirectory() as place, fresh:
+            sizes = (2, 1) if options.quick else (100, options.files)
+            reference, suites = fresh.submit(write_cifar_c, Path(place), *sizes).result()
+            rows = [
+                fresh.submit(compare_suite, reference, suite, str(options.device), torch.get_num_threads()).result()
+                for suite in suites[options.quick :]
+            ]
         common.show("A suite of CIFAR-100-C's shape", rows)
     if options.only != "memory":
         with tempfile.TemporaryDirectory() as place:

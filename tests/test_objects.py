@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image
+from scipy import sparse
 from torch.utils.data import ConcatDataset, DataLoader, Dataset, IterableDataset, Subset, TensorDataset
 from torch.utils.data import SubsetRandomSampler as Chosen
 from torchvision import transforms
@@ -57,7 +58,7 @@ FORMS = {
     "floats": pairs,
     "Pillow": lambda: Made(lambda i: (Image.fromarray(IMAGES[i]), torch.tensor(LABELS[i]))),
     "dicts": lambda: Made(lambda i: {"image": IMAGES[i], "label": LABELS[i], "id": i}),
-    "wrong list of labels": lambda: Made(lambda i: (IMAGES[i], LABELS[i]), targets=[9] * 12),
+    "wrong list of labels": lambda: Made(lambda i: (IMAGES[i], LABELS[i]), targets=[1] * 12, classes=["x", "y"]),
     "tensors": lambda: TensorDataset(FIRST, torch.tensor(LABELS)),
     "joined": lambda: ConcatDataset([Subset(pairs(), range(4)), Subset(pairs(), range(4, 12))]),
     "shuffling loader": lambda: DataLoader(pairs(), 5, shuffle=True, drop_last=True),
@@ -158,6 +159,7 @@ def test_an_endless_stream_is_refused(monkeypatch):
     [
         (None, "of type NoneType"),
         ([], "is empty"),
+        ((sparse.eye_array(12), LABELS), "sparse matrix"),
         (Image.new("L", (4, 4)), "one image"),
         (Made(lambda i: {"text": "a", "id": i}), "which hold: text, id"),
         (Made(lambda i: np.zeros(3 + i)), "differ in shape"),

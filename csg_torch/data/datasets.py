@@ -39,9 +39,13 @@ def dataset_source(
         source = paths_source(name, [path for path, _ in dataset.samples])
     else:
         source = _read_by_item(records, partial(_fetch, records, workers))
-    labels = _labels(records, workers, likely_labels or _listed_labels(dataset)) if labels is None else labels
+    if labels is None:
+        listed = likely_labels or _listed_labels(dataset)
+        labels = _labels(records, workers, listed)
+        if listed is None or labels is listed:  # Otherwise its items are numbered in another way than its classes.
+            class_names = class_names or _class_names(dataset)
     if labels is not None:
-        source.labels = parse_labels(f"The labels of {name}", labels, count, class_names or _class_names(dataset))
+        source.labels = parse_labels(f"The labels of {name}", labels, count, class_names)
     return source
 
 

@@ -68,7 +68,7 @@ def _is_array(given: Any) -> bool:
             isinstance(given[0], int | float) or (isinstance(given[0], list) and _is_array(given[0]))
         )
     is_numeric = getattr(getattr(given, "dtype", None), "kind", "f") not in "OU"
-    return is_numeric and (hasattr(given, "__dlpack__") or hasattr(given, "__array__"))
+    return is_numeric and (any(hasattr(given, mark) for mark in ("__dlpack__", "__array__", "toarray")))
 
 
 def _is_a_batch(given: Any) -> bool:

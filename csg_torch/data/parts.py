@@ -81,6 +81,8 @@ class Layout:
         names = [f"{p.name}/{p.severity}".lstrip("/") if p.severity is not None else p.name for p in self.parts]
         listed = ", ".join(names[:6]) + ", …" * (len(names) > 6)
         advice = f"Choose: {path}#{names[0]}" if isinstance(path, Path) else "Pass one of them."
+        if isinstance(path, Path) and (path / self.parts[0].name).is_dir() and self.parts[0].severity is None:
+            advice += f", or {path}#classes if they are classes"
         return InputError(f"{path} holds {len(names)} sets ({listed}), where one is needed. {advice}")
 
     def _noted(self, path: object, part: Target) -> Target:

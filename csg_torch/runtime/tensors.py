@@ -14,6 +14,8 @@ _WIDER = {torch.uint16: torch.int32, torch.uint32: torch.int64, torch.uint64: to
 
 def as_tensor(name: str, values: Any) -> Tensor:
     """Shares memory where it can, with CuPy and other DLPack arrays too. The result must not be written to."""
+    if hasattr(values, "toarray"):
+        raise InputError(f"{name} is a sparse matrix. Pass its toarray().")
     try:
         if isinstance(values, Tensor):
             tensor = values.detach()
@@ -22,8 +24,8 @@ def as_tensor(name: str, values: Any) -> Tensor:
         else:
             array = np.asarray(values)
             tensor = torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, BufferError) as error:
         raise InputError(f"{name} must be an array of numbers, all of one shape ({error}).") from error
-    if tensor.is_complex() or tensor.layout != torch.strided:
+    if tensor.is_complex() or tensor.is_meta or tensor.layout != torch.strided:
         raise InputError(f"{name} must be a dense array of real numbers.")
     return tensor.to(_WIDER.get(tensor.dtype, tensor.dtype))
