@@ -168,7 +168,7 @@ def class_spread(table: pd.DataFrame) -> Drawing:
     csg, places = grid.csg[scored], np.arange(len(scored))
     names = short_names(grid.targets[at][0] for at in scored)
     ends = [
-        [f"{row[at]:.2f}  {short_names([grid.labels[at]])[0]}" for row in csg for at in [pick(row)]]
+        [f"{row[at]:.2f} ({short_names([grid.labels[at]])[0]})" for row in csg for at in [pick(row)]]
         for pick in (np.nanargmin, np.nanargmax)
     ]
     rooms = [room_for([*end, "Highest"]) for end in ends]
