@@ -50,7 +50,7 @@ def case(problems, points, queries, dimensions, k, as_bytes, device, repeats):
     asked = torch.arange(queries, device=device).expand(problems, -1)
     arguments = on_grid(x.to(device), lengths), lengths, k, Budget.of(device).tile, asked
     row = {"problems": problems, "points": points, "queries": queries, "width": dimensions, "k": k, "bytes": as_bytes}
-    row["auto"] = fastest_search(x[0].to(device), points, k)
+    row["auto"] = fastest_search(x[0].to(device), points, queries)
     searches = {name: partial(search_for(name), *arguments) for name in ("torch", "faiss")}
     # The two ways between which the built-in search chooses
     searches["direct"] = partial(nearest, *arguments)

@@ -44,8 +44,8 @@ def complexity(source: Any, *, progress: bool | Callback | None = None, **given:
         fitted = fit_reference(opened, settings, device, callback)
         meter = Meter(callback, "Scoring", 1)
         rows = draws.capped(fitted.scored_rows, fitted.codes, most)
-        settings = with_search_chosen(settings, fitted.features, len(rows))
         present, codes, counts = np.unique(fitted.codes[rows], return_inverse=True, return_counts=True)
+        settings = with_search_chosen(settings, fitted.features, counts.tolist())
         asked = draws.ranks_within(codes) < (settings.samples or len(codes))
         tensors = [torch.from_numpy(part).to(device)[None] for part in (rows, codes, np.array(len(rows)), asked)]
 

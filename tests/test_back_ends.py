@@ -137,23 +137,27 @@ def test_a_comparison_by_faiss_has_the_same_table_and_names_its_search(projectio
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="auto takes FAISS on Linux alone")
-def test_auto_takes_faiss_for_many_wide_floats_and_records_it(faiss_calls):
-    features = points_of("plain", 1, 25_000, 256)[0].float(), np.arange(25_000) % 3
-    results = [
-        csg.complexity(features, projection="none", samples=10, neighbors=name, device="cpu")
-        for name in ("auto", "torch")
-    ]
-    assert [result.run.settings["neighbors"] for result in results] == ["faiss", "torch"]
+@pytest.mark.parametrize("comparing", [False, True])
+def test_auto_takes_faiss_for_many_wide_floats_and_records_it(comparing, faiss_calls):
+    sides = points_of("plain", 2, 5_000, 256).float()
+    call = partial(csg.compare, *sides) if comparing else partial(csg.complexity, (sides.flatten(0, 1), [0, 1] * 5_000))
+    auto, built_in = (call(preset="paper", samples=250, neighbors=name, device="cpu") for name in ("auto", "torch"))
+    assert (auto.run.settings["neighbors"], built_in.run.settings["neighbors"]) == ("faiss", "torch")
     assert faiss_calls == [256]
-    np.testing.assert_array_equal(results[0].S, results[1].S)
+    np.testing.assert_array_equal(*(result.table.csg if comparing else result.S for result in (auto, built_in)))
 
 
 def test_auto_keeps_the_built_in_search_elsewhere(monkeypatch):
-    wide = torch.zeros(1, 512)
-    for arguments in ((wide, 2_000, 20), (wide[:, :82], 10**5, 20), (wide, 10**5, 91), (wide.byte(), 10**5, 20)):
-        assert fastest_search(*arguments) == "torch"
+    wide, many = torch.zeros(1, 512), 10**5
+    for features, points, queries in (
+        (wide, 2_000, 2_000),
+        (wide, many, 200),
+        (wide[:, :32], many, many),
+        (wide.byte(), many, many),
+    ):
+        assert fastest_search(features, points, queries) == "torch"
     monkeypatch.setitem(sys.modules, "faiss", None)
-    assert fastest_search(wide, 10**5, 20) == "torch"
+    assert fastest_search(wide, many, many) == "torch"
 
 
 @pytest.mark.parametrize(

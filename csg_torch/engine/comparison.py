@@ -136,8 +136,8 @@ class Comparison:
         results = _whole_results(earlier or [])
         due = [at for at, target in enumerate(targets) if (target.name, target.severity) not in results]
         # The target is taken to be as large as the reference. A cluster's workers may not have FAISS.
-        largest = 2 * int(np.bincount(reference.codes[reference.trained :], minlength=1).max())
-        settings = with_search_chosen(self.settings, reference.features, largest if self.cluster is None else 0)
+        largest = int(np.bincount(reference.codes[reference.trained :], minlength=1).max())
+        settings = with_search_chosen(self.settings, reference.features, [largest] * 2 if self.cluster is None else [])
         run = describe_run(reference.name, reference.notes, settings, self.device)
         meter = Meter(self.progress, "Comparing", len(targets))
         meter(len(results))

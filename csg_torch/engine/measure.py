@@ -1,5 +1,6 @@
 """Projection and metric under the settings, for comparisons and for `complexity` alike."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -23,13 +24,15 @@ class Measured(NamedTuple):
     layout: Tensor | None  # [B,Q,2], of the queries
 
 
-def with_search_chosen(settings: Settings, features: Tensor, largest_problem: int) -> Settings:
-    """Settles `auto` once for a run, so that its results name one search. Under t-SNE, FAISS gains nothing."""
+def with_search_chosen(settings: Settings, features: Tensor, class_sizes: Sequence[int]) -> Settings:
+    """Settles `auto` once for a run, by the classes of its largest problem, so that its results name one search."""
     if settings.neighbors != "auto":
         return settings
-    if settings.projection != "none":
+    if settings.projection != "none":  # The descent takes the time, and FAISS is slow in the plane.
         return replace(settings, neighbors="torch")
-    return replace(settings, neighbors=fastest_search(features, largest_problem, settings.k or DEFAULT_K))
+    sizes = [min(size, settings.max_per_set or size) for size in class_sizes]
+    queries = sum(min(size, settings.samples or size) for size in sizes)
+    return replace(settings, neighbors=fastest_search(features, sum(sizes), queries))
 
 
 def bytes_per_point(features: Tensor, settings: Settings) -> int:

@@ -13,9 +13,10 @@ from csg_torch.neighbors.rough import propose_by_products
 from csg_torch.neighbors.search import Neighbors, nearest
 from csg_torch.neighbors.shortlist import SPARE, nearest_by
 
-# From benchmarks/neighbors.py. FAISS's float32 products win only where products are nearly all of the work.
-_LEAST_POINTS, _LEAST_DIMENSIONS, _MOST_NEIGHBORS = 25_000, 64, 32
-_LEAST_POINTS_A_NEIGHBOR = 64
+# From benchmarks/neighbors.py
+_SHORTLIST_DIMENSIONS, _SHORTLIST_POINTS_A_NEIGHBOR = 32, 64
+_FAISS_DIMENSIONS, _FAISS_POINTS = 64, 10_000
+_FAISS_QUERY_VALUES = 128_000  # With fewer, FAISS leaves out BLAS.
 
 
 def search_for(name: str) -> Callable[..., Neighbors]:
@@ -24,29 +25,29 @@ def search_for(name: str) -> Callable[..., Neighbors]:
 
 
 def built_in_search(x: Tensor, lengths: Tensor, k: int, tile_bytes: int, queries: Tensor | None = None) -> Neighbors:
-    if _suits_a_shortlist(x, x.shape[1], k):
+    if _suits_a_shortlist(x, k):
         return nearest_by(partial(propose_by_products, tile_bytes=tile_bytes), x, lengths, k, tile_bytes, queries)
     return nearest(x, lengths, k, tile_bytes, queries)
 
 
-def _suits_a_shortlist(x: Tensor, points: int, k: int) -> bool:
+def _suits_a_shortlist(x: Tensor, k: int) -> bool:
     """Where products are most of the work. A GPU takes a whole batch at once, and bytes have faster products."""
     return (
         x.device.type == "cpu"
         and x.is_floating_point()
-        and x.shape[-1] >= _LEAST_DIMENSIONS
-        and points >= _LEAST_POINTS_A_NEIGHBOR * (k + SPARE)
+        and x.shape[2] >= _SHORTLIST_DIMENSIONS
+        and x.shape[1] >= _SHORTLIST_POINTS_A_NEIGHBOR * (k + SPARE)
     )
 
 
-def fastest_search(features: Tensor, points: int, k: int) -> str:
+def fastest_search(features: Tensor, points: int, queries: int) -> str:
     """For a problem of so many points like features [R,D]. Nothing has been measured on a GPU, so it keeps its own."""
     faiss_wins = (
         features.device.type == "cpu"
         and features.dtype != torch.uint8
-        and points >= _LEAST_POINTS
-        and features.shape[1] >= _LEAST_DIMENSIONS
-        and k <= _MOST_NEIGHBORS
+        and points >= _FAISS_POINTS
+        and features.shape[1] >= _FAISS_DIMENSIONS
+        and queries * features.shape[1] >= _FAISS_QUERY_VALUES
         and sys.platform == "linux"  # Elsewhere its OpenMP and PyTorch's can abort the process that loads both.
     )
     return "faiss" if faiss_wins and why_missing("faiss") is None else "torch"
