@@ -1,11 +1,12 @@
 """Memory and time on a suite of CIFAR-100-C's size, and the wait before a tree of ImageNet-C's shape is scored.
 
-The images are synthetic, and are written to a temporary folder: 3.1 GB. Each comparison has the default settings, saves
+The images are synthetic, and are written to a temporary folder: 3.1 GB at most. Each comparison has the default settings, saves
 its report, and runs in a process of its own.
 """
 
 import os
 import pickle
+import shutil
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -16,10 +17,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 import torch
+from PIL import Image
 
 import csg_torch as csg
 from benchmarks import common
-from benchmarks.folders import photographs
 from csg_torch.corruptions.suites import SUITES
 from csg_torch.errors import Cancelled
 
@@ -78,15 +79,14 @@ def compare_suite(reference, suite, device, threads):
 
 
 def write_imagenet_c(folder, classes):
-    """50 images a class on each side. The 95 sets are links to one, and its files are links to a few thousand."""
-    pool = [folder / f"{index}.JPEG" for index in range(min(100 * classes, 4000))]
-    for path, image in zip(pool, photographs(224, 224, len(pool)), strict=True):
-        image.save(path, quality=85)
-    for side, name in enumerate(("clean", "corrupted")):
-        for label in range(classes):
-            (home := folder / name / f"n{label:08}").mkdir(parents=True)
-            for index in range(50 * label, 50 * label + 50):
-                os.link(pool[(2 * index + side) % len(pool)], home / f"{name}_{index:08}.JPEG")
+    """50 images a class on each side. The 95 sets are links to one, whose classes link to the same files."""
+    labels = np.arange(50 * (classes + 1)) // 50
+    homes = [*(folder / "clean" / f"n{label:08}" for label in range(classes)), folder / "spare"]
+    for index, (label, image) in enumerate(zip(labels, blotches(labels, 1), strict=True)):
+        homes[label].mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).resize((224, 224), Image.NEAREST).save(homes[label] / f"{index:08}.JPEG", quality=85)
+    for home in homes[:-1]:
+        shutil.copytree(homes[-1], folder / "corrupted" / home.name, copy_function=os.link)
     for name in NAMES:
         (folder / "ImageNet-C" / name).mkdir(parents=True)
         for severity in SEVERITIES:
