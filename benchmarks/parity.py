@@ -23,12 +23,9 @@ def metric(options):
             yield checked(f"{name}, K = {classes}", difference, 1e-6)
 
 
-def tsne(features, options):
-    count, size = (3, 150) if options.quick else (8, 500)
-    problems = features[: count * size].view(count, size, -1)
+def tsne(features):
+    problems = torch.stack([part for part in features.split(400) if len(part) == 400][:12])
     layouts, points = csg.functional.tsne(problems).cpu().numpy(), problems.double().cpu().numpy()
-    affinities = baseline.our_affinities(points[0], options.device) - baseline.sklearn_affinities(points[0])
-    yield checked("Affinities", np.abs(affinities).max(), 1e-5)
     ours, theirs = (
         np.mean([baseline.layout_quality(x, y) for x, y in zip(points, found, strict=True)], 0)
         for found in (layouts, map(baseline.sklearn_tsne, points))
@@ -51,21 +48,27 @@ def cuda_against_cpu(detector, train, targets):
     return [csg.compare((x, train[1]), features, device=device).table.csg.to_numpy() for x, device in runs]
 
 
+def end_to_end(detector, train, test):
+    targets = {"clean": test} | {f"{n} {s}": (csg.corrupt(test[0], n, s), test[1]) for n, s in CHANGES}
+    yield from agreement("default", *baseline.pipeline_parity(detector, train, targets).T)
+    if detector.device.type == "cuda":
+        yield from agreement("CUDA against CPU", *cuda_against_cpu(detector, train, targets))
+    train = common.subset(train, ranks_within(train[1]) < 300)
+    fitted = csg.Detector(preset="paper-text", device=detector.device).fit(train)
+    yield from agreement("paper-text", *baseline.pipeline_parity(fitted, train, {"fog 3": targets["fog 3"]}).T)
+
+
 def main():
     options = common.parser(__doc__).parse_args()
     print(common.machine(options.device))
     train, test = (common.load(options.data, "cifar10", split) for split in ("train", "test"))
-    changes = CHANGES[:1] if options.quick else CHANGES
-    targets = {"clean": test} | {f"{n} {s}": (csg.corrupt(test[0], n, s), test[1]) for n, s in changes}
-    detector = csg.Detector(device=options.device, max_per_set=30 if options.quick else 125).fit(train)
-    rows = [*metric(options), *tsne(detector.embed(train[0]), options)]
-    rows += agreement("default", *baseline.pipeline_parity(detector, train, targets).T)
-    if options.device.type == "cuda":
-        rows += agreement("CUDA against CPU", *cuda_against_cpu(detector, train, targets))
-    if not options.quick:
-        train = common.subset(train, ranks_within(train[1]) < 300)
-        fitted = csg.Detector(preset="paper-text", device=options.device).fit(train)
-        rows += agreement("paper-text", *baseline.pipeline_parity(fitted, train, {"fog 3": targets["fog 3"]}).T)
+    detector = csg.Detector(device=options.device, max_per_set=125).fit(train)
+    features = detector.embed(train[0])
+    points = features[:500].double().cpu().numpy()
+    affinities = baseline.our_affinities(points, options.device) - baseline.sklearn_affinities(points)
+    rows = [*metric(options), checked("Affinities", np.abs(affinities).max(), 1e-5)]
+    if not options.quick:  # t-SNE is chaotic, so the rest means nothing on a small sample.
+        rows += [*tsne(features), *end_to_end(detector, train, test)]
     if not common.show("Parity", rows).holds.all():
         raise SystemExit("Parity does not hold.")
 

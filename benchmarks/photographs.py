@@ -1,6 +1,6 @@
 """Noise, defocus and JPEG of middling strength, applied to photographs at 224 pixels and at 12 megapixels.
 
-A photograph that is too small for a size is mirrored to fill it, which keeps its detail. No photograph is on both sides.
+A photograph that is too small for a size is mirrored to fill it, which keeps its detail. None is on both sides.
 """
 
 from pathlib import Path

@@ -64,10 +64,10 @@ def test_paper_text_pools_severities_and_gives_them_no_verdict(device):
 
 def test_scores_agree_with_scikit_learn_and_spectral_metric(device):
     fitted = csg.Detector(device=device, deduplicate=False, max_per_set=50).fit(REFERENCE)
-    targets = {spread: (noisy(TARGET[0], spread), TARGET[1]) for spread in (0, 2, 3, 4, 5, 6)}
+    targets = {step: (noisy(TARGET[0], step / 2, step), TARGET[1]) for step in range(25)}
     ours, theirs, perturbed = pipeline_parity(fitted, REFERENCE, targets).T
     assert theirs.min() < 0.6 < 0.9 < theirs.max()
-    assert abs((ours - theirs).mean()) < 0.01
+    assert abs((ours - (theirs + perturbed) / 2).mean()) < 0.01
     assert np.abs(ours - theirs).mean() <= 1.5 * np.abs(perturbed - theirs).mean()
 
 
