@@ -110,7 +110,9 @@ class Detector:
         """What was fitted, and with what settings, as JSON."""
         reference, _ = self._fitted
         return {
-            **asdict(describe_run(reference.name, reference.notes, self.settings, self.device)),
+            **asdict(
+                describe_run(reference.name, reference.notes, self.settings, self.device, reference.form.is_features)
+            ),
             "count": reference.count,
             "shape": list(reference.form.shape),
             "classes": [] if reference.labels is None else list(reference.labels.classes),

@@ -73,7 +73,7 @@ def complexity(source: Any, *, progress: bool | Callback | None = None, **given:
         eigenvalues=eigenvalues,
         layout=None if measured.layout is None else measured.layout[0].cpu().numpy(),
         layout_classes=codes[asked],
-        run=describe_run(fitted.name, fitted.notes, settings, device),
+        run=describe_run(fitted.name, fitted.notes, settings, device, opened.is_features),
     )
 
 

@@ -151,6 +151,10 @@ def test_identical_images_and_constant_features_give_a_finite_score_and_no_shift
     assert report.shifted is False
 
 
+def test_results_on_features_name_no_embedding():
+    assert csg.compare(blobs([20], 0), blobs([20], 1), projection="none").settings["embedding"] == "none"
+
+
 def with_value(value):
     images = TARGET[0] / 255
     images[7, 0, 3, 3] = value

@@ -138,7 +138,7 @@ class Comparison:
         # The target is taken to be as large as the reference. A cluster's workers may not have FAISS.
         largest = int(np.bincount(reference.codes[reference.trained :], minlength=1).max())
         settings = with_search_chosen(self.settings, reference.features, [largest] * 2 if self.cluster is None else [])
-        run = describe_run(reference.name, reference.notes, settings, self.device)
+        run = describe_run(reference.name, reference.notes, settings, self.device, reference.form.is_features)
         meter = Meter(self.progress, "Comparing", len(targets))
         meter(len(results))
         used = set()

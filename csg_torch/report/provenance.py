@@ -11,9 +11,13 @@ from csg_torch.runtime.devices import device_name
 from csg_torch.settings import Settings
 
 
-def describe_run(reference: str, notes: list[str], settings: Settings, device: torch.device) -> Run:
+def describe_run(
+    reference: str, notes: list[str], settings: Settings, device: torch.device, are_features: bool = False
+) -> Run:
     values = vars(settings) | {"device": str(device)}
-    if not isinstance(settings.embedding, str):
+    if are_features:
+        values |= {"embedding": "none", "residual": False}
+    elif not isinstance(settings.embedding, str):
         values["embedding"] = type(settings.embedding).__name__
     return Run(reference, notes, values, device_name(device), versions())
 
