@@ -1,7 +1,7 @@
 """Memory and time on a suite of CIFAR-100-C's size, and the wait before a tree of ImageNet-C's shape is scored.
 
-The images are synthetic, and are written to a temporary folder: 3.1 GB at most. Each comparison has the default settings, saves
-its report, and runs in a process of its own.
+The images are synthetic, and take up to 3.1 GB of a temporary folder. Each suite is compared with the default settings
+in a process of its own, and its report is saved.
 """
 
 import os

@@ -184,6 +184,13 @@ def test_only_the_images_that_are_used_are_read(tmp_path, monkeypatch):
     assert 30 <= len(paths) < 250  # With the sample that tells their form, and the look for the reference's own
 
 
+def test_a_few_large_photographs_are_decoded_once(tmp_path, monkeypatch):
+    images, paths = pictures(3, (17, 17)).repeat(100, 1).repeat(100, 2), []
+    monkeypatch.setattr(image_files, "read_picture", lambda path: paths.append(path) or read_picture(path))
+    assert_holds(save_folder(tmp_path, images, suffix=".bmp"), images, None)
+    assert len(paths) == 3
+
+
 def test_the_digest_follows_the_files_and_a_source_can_be_sent(tmp_path, monkeypatch):
     monkeypatch.chdir(save_folder(tmp_path, IMAGES, LABELS))
     found = open_source(".", "")

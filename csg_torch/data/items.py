@@ -21,6 +21,8 @@ from csg_torch.seeds import host_generator
 _LEAST_SAMPLE, _MOST_SAMPLE = 8, 64
 _SAMPLE_BYTES = 64 << 20
 _MOST_TRIED = 2048
+# Of a few large photographs, the sample is much of the work, and is not decoded again.
+_FEW, _LARGE_BYTES = 64, 8 << 20
 _KEPT_BYTES = 512 << 20
 ITEM_OVERHEAD = 400  # Python's own bytes for an item that is held
 
@@ -68,9 +70,10 @@ class _Reader:
     oddities: dict[int, str] = field(default_factory=dict)
     kept: dict[int, Item] = field(default_factory=dict)
     kept_bytes: int = 0
+    sampled: dict[int, Item] = field(default_factory=dict)  # Held until they are first asked for
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"kept": {}, "kept_bytes": 0}
+        return vars(self) | {"kept": {}, "kept_bytes": 0, "sampled": {}}
 
     def sample(self) -> list[Item]:
         count = len(self.read_before)
@@ -85,6 +88,8 @@ class _Reader:
                 else:
                     sample.append(item)
                     self.item_bytes = max(self.item_bytes, item.array.nbytes)
+                    if count <= _FEW and _LARGE_BYTES <= item.array.nbytes <= _KEPT_BYTES // _LEAST_SAMPLE:
+                        self.sampled[index] = item
             if sample:
                 wanted = min(max(_SAMPLE_BYTES // self.item_bytes, _LEAST_SAMPLE), _MOST_SAMPLE)
         if not sample:
@@ -123,7 +128,7 @@ class _Reader:
 
     def _items(self, indices: Sequence[int]) -> Iterable[tuple[int, Fetched]]:
         """An image is kept when it is read a second time, as for corruptions. A suite's, read once, cost no memory."""
-        known = [self.kept.get(index) for index in indices]
+        known = [self.kept.get(index) or self.sampled.pop(index, None) for index in indices]
         fetched = self.fetch([index for index, item in zip(indices, known, strict=True) if not item], self.item_bytes)
         for index, kept in zip(indices, known, strict=True):
             item = kept or next(fetched)
