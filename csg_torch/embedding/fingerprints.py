@@ -15,6 +15,7 @@ from csg_torch.neighbors.points import centred
 from csg_torch.neighbors.search import nearest_to
 from csg_torch.runtime.devices import Budget
 
+_CHUNK = {"cpu": 256, "cuda": 1 << 16}  # Images. On a CPU, the steps then stay in its cache.
 _LARGEST_SIDE = 32
 _HIGHEST_FREQUENCY = 10  # Cycles an image
 _UNIT = 48  # The root mean square of a fingerprint, unless its image is blank
@@ -23,6 +24,10 @@ _COPY_DISTANCE = 0.05  # As a share of a fingerprint's length
 
 def fingerprints(images: Tensor, level: float) -> Tensor:
     """[n,C,H,W] -> uint8 [n,F]. `level` is the size of a grey level; fainter patterns are not stretched."""
+    return torch.cat([_fingerprints(part, level) for part in images.split(_CHUNK[images.device.type])])
+
+
+def _fingerprints(images: Tensor, level: float) -> Tensor:
     height, width = (min(size, _LARGEST_SIDE) for size in images.shape[2:])
     grey = resized(images, height, width).sum(1, dtype=torch.float32)
     window, chosen, emphasis = _tables(height, width, images.device)

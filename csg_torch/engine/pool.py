@@ -16,14 +16,33 @@ from csg_torch.seeds import host_generator
 from csg_torch.stats.sample import Sample
 
 
+class Shelf:
+    """Memory that one pool after another uses, so that the reference is copied into it once."""
+
+    def __init__(self, reference: Reference) -> None:
+        self.reference, self._features = reference, reference.features
+
+    def holding(self, targets: list[Tensor]) -> Tensor:
+        """The reference's features and then these, which are of one type. It is valid until the next call."""
+        head = self.reference.features
+        end, kind = len(head) + sum(map(len, targets)), torch.promote_types(head.dtype, targets[0].dtype)
+        if len(self._features) < end or self._features.dtype != kind:
+            self._features = head  # Frees the old one first
+            self._features = torch.cat([head, *targets])
+        else:
+            torch.cat(targets, out=self._features[len(head) : end])
+        return self._features[:end]
+
+
 class Pool:
-    def __init__(self, reference: Reference, plans: Sequence[Plan], seed: int) -> None:
+    def __init__(self, shelf: Shelf, plans: Sequence[Plan], seed: int) -> None:
+        reference = shelf.reference
         self._reference, self._plans, self._seed = reference, plans, seed
         sizes = [len(reference.indices), *(len(plan.embedded.indices) for plan in plans)]
         starts = np.cumsum(sizes)[:-1]
         self.problems = [problem for plan in plans for problem in plan.problems]
         self._starts = [start for plan, start in zip(plans, starts, strict=True) for _ in plan.problems]
-        self.features = torch.cat([reference.features, *(plan.embedded.features for plan in plans)])
+        self.features = shelf.holding([plan.embedded.features for plan in plans])
         self._indices = np.concatenate([reference.indices, *(plan.embedded.indices for plan in plans)])
         names = [reference.names, *(_chosen(plan.source.names, plan.embedded.indices) for plan in plans)]
         self._names = np.concatenate(

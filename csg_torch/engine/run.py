@@ -9,7 +9,7 @@ from csg_torch.data.opening import Target
 from csg_torch.data.source import Source
 from csg_torch.engine.kinship import Kinship
 from csg_torch.engine.plan import Plan, plan_target
-from csg_torch.engine.pool import Pool
+from csg_torch.engine.pool import Pool, Shelf
 from csg_torch.engine.reference import Reference
 from csg_torch.engine.scoring import cost, score_batch
 from csg_torch.errors import InputError
@@ -52,6 +52,7 @@ def run_targets(
     for part in earlier or ():
         known[part.result.target, part.result.severity, part.digest] |= {row.label: row for row in part.result.rows}
     budget = Budget.of(reference.device, settings.max_memory)
+    shelf = Shelf(reference)
     kinships: dict[Source, Kinship] = {}
     waiting: list[_Waiting] = []
     waiting_bytes, since = 0, time.monotonic()
@@ -73,7 +74,7 @@ def run_targets(
             meter(0.5)
             continue
         if waiting and _kind(plan) != _kind(waiting[0].plan):
-            yield from _score(reference, waiting, settings, budget, meter)
+            yield from _score(shelf, waiting, settings, budget, meter)
             waiting = []
         if not waiting:
             waiting_bytes, since = 0, time.monotonic()
@@ -81,10 +82,10 @@ def run_targets(
         waiting_bytes += sum(cost(problem, plan.embedded.features, settings) for problem in plan.problems)
         overdue = earlier is not None and time.monotonic() - since > _LONGEST_WAIT_SECONDS
         if waiting_bytes >= budget.batch // 2 or overdue:
-            yield from _score(reference, waiting, settings, budget, meter)
+            yield from _score(shelf, waiting, settings, budget, meter)
             waiting = []
     if waiting:
-        yield from _score(reference, waiting, settings, budget, meter)
+        yield from _score(shelf, waiting, settings, budget, meter)
 
 
 def _kind(plan: Plan) -> tuple[object, ...]:
@@ -93,9 +94,9 @@ def _kind(plan: Plan) -> tuple[object, ...]:
 
 
 def _score(
-    reference: Reference, waiting: list[_Waiting], settings: Settings, budget: Budget, meter: Meter
+    shelf: Shelf, waiting: list[_Waiting], settings: Settings, budget: Budget, meter: Meter
 ) -> Iterator[list[Finished]]:
-    pool = Pool(reference, [entry.plan for entry in waiting], settings.seed)
+    pool = Pool(shelf, [entry.plan for entry in waiting], settings.seed)
     owners = [at for at, entry in enumerate(waiting) for _ in entry.plan.problems]
     left = [len(entry.plan.problems) for entry in waiting]
 
@@ -115,7 +116,7 @@ def _score(
     costs = [cost(pool.problems[position], pool.features, settings) for position in due]
 
     def run(batch: list[int], budget: Budget) -> list[Row]:
-        return score_batch(pool, [due[at] for at in batch], reference.embedding.blocks, settings, budget.tile)
+        return score_batch(pool, [due[at] for at in batch], shelf.reference.embedding.blocks, settings, budget.tile)
 
     for batch, rows in run_in_batches(costs, budget, run):
         yield enter([due[at] for at in batch], rows)
