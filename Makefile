@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test bench-install
+.PHONY: demo test bench
 
 demo: $(VENV)/.product
 	$(BIN)/csg demo
@@ -12,8 +12,10 @@ test: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -q
+	$(BIN)/python -m benchmarks --quick
 
-bench-install: $(VENV)/.bench
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

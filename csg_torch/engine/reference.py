@@ -80,7 +80,8 @@ def fit_reference(source: Source, settings: Settings, device: torch.device, prog
         views = _training_views(source, training, scored, embedding)
         if len(training) and source.groups is None and _has_repeats(views, form):
             candidates = np.concatenate([training, draws.capped(scored, codes, most)])
-            training, scored = draws.split_for_training(_with_scenes(source, candidates, embedding), candidates)
+            grouped = _with_scenes(source, candidates, embedding, Meter(progress, "Finding repeats", len(candidates)))
+            training, scored = draws.split_for_training(grouped, candidates)
             views = _training_views(source, training, scored, embedding)
         may_train = len(training) > 0 or not settings.residual
         embedding.fit(views, may_train, settings.seed, Meter(progress, "Training", autoencoder.STEPS))
@@ -114,10 +115,13 @@ def _has_repeats(views: Tensor, form: Form) -> bool:
     return bool((np.bincount(found)[found] > 1).sum() > _LINKED_BY_CHANCE + _SHARE_LINKED_BY_CHANCE * len(found))
 
 
-def _with_scenes(source: Source, indices: np.ndarray, embedding: Embedding) -> Source:
+def _with_scenes(source: Source, indices: np.ndarray, embedding: Embedding, meter: Meter) -> Source:
     """The source, with the scenes of these images as its groups."""
-    pieces = read_views(source, indices, embedding)
-    read, prints = join([Piece(at, fingerprints(views[:, 0], source.values.level)) for at, views in pieces])
+    pieces = []
+    for at, views in read_views(source, indices, embedding):
+        pieces.append(Piece(at, fingerprints(views[:, 0], source.values.level)))
+        meter(len(at))
+    read, prints = join(pieces)
     groups = np.arange(source.count)
     groups[read] = read[scenes_by_class(prints, draws.class_codes(source)[read])]
     return replace(source, groups=groups)
