@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 import csg_torch as csg
 from benchmarks.alterations import bursts, partly
 from benchmarks.common import SUITE_OF, load, parser, show, subset
+from csg_torch.engine.draws import ranks_within
 
 
 def everything(args, name):
@@ -134,6 +135,21 @@ def awkward(args):
     show("Awkward data (no shift, unless it says so)", rows)
 
 
+def many_classes(args):
+    """Needs cifar100_train.npz, the whole training set."""
+    if args.data is None or not (args.data / "cifar100_train.npz").exists():
+        return
+    source, rng = load(args.data, "cifar100", "train"), np.random.default_rng(0)
+    images, labels = subset(source, rng.permutation(len(source[1])))  # Files may be sorted by their search word.
+    spare = ranks_within(labels) >= 150
+    targets = {}
+    for label in range(100):
+        alike, others = np.flatnonzero(spare & (labels == label)), np.flatnonzero(spare & (labels != label))
+        targets[label] = images[np.append(alike[:180], rng.choice(others, 20, replace=False))]
+    report = detector(args, 0).fit((images[~spare], labels[~spare])).compare(targets)
+    show("No labels, 90% of one of CIFAR-100's classes (no shift)", [alarm_rates([report])])
+
+
 def culprits(args):
     reference, (images, labels) = (load(args.data, "cifar10", split) for split in ("train", "test"))
     order = np.random.default_rng(0).permutation(len(images))
@@ -147,7 +163,7 @@ def culprits(args):
     show("Finding the 10% of a target that is corrupted at severity 5 (goal: AUC 0.9 or more)", rows)
 
 
-PARTS = {part.__name__: part for part in (false_alarms, coverage, awkward, culprits)}
+PARTS = {part.__name__: part for part in (false_alarms, coverage, awkward, many_classes, culprits)}
 
 if __name__ == "__main__":
     options = parser(__doc__)

@@ -86,6 +86,26 @@ def test_black_frames_are_shifted(detector):
     assert table.csg.max() < 0.05
 
 
+def photographs(count, size=96):
+    rng, photos = np.random.default_rng(0), torch.tensor(np.stack(load_sample_images().images)).permute(0, 3, 1, 2)
+    corners = rng.integers((2, 427 - size, 640 - size), size=(count, 3))
+    return torch.stack([photos[which, :, y : y + size, x : x + size] for which, y, x in corners])
+
+
+def test_a_run_of_blank_or_frozen_frames_is_a_shift_and_a_few_copies_are_not():
+    reference, target = photographs(300).chunk(2)
+    frozen = target[-1].expand_as(target)
+    sets = {"grey": partly(target, 0 * target + 120, 0.3), "frozen": partly(target, frozen, 0.4)}
+    report = compare(reference, sets | {"copies": partly(target, frozen, 0.05)}, embedding="pixels")
+    assert report.summary.shifted.tolist() == [True, True, False]
+
+
+def test_an_unlabelled_target_of_a_class_that_the_reference_hardly_has_is_shifted():
+    table = compare(blobs([200, 200, 6], 0), blobs([0, 0, 200], 1)[0]).table
+    assert table.n_target[0] > 150
+    assert table.shifted[0]
+
+
 def test_common_images_neither_invent_a_shift_nor_hide_one(detector):
     labels = np.concatenate([TARGET[1], REFERENCE[1]])
     sets = {"same": TARGET[0], "changed": noisy(TARGET[0])}
@@ -150,13 +170,11 @@ def test_other_objects_shift_the_content(detector):
     assert set(detector.compare((TARGET[0], (TARGET[1] + 1) % 4)).table.shift_in) <= {"content", "both"}
 
 
-def test_noise_that_shrinking_would_erase_is_seen_in_large_images():
-    photo, rng = torch.tensor(load_sample_images().images[0]).permute(2, 0, 1), np.random.default_rng(0)
-    corners = rng.integers((427 - 160, 640 - 160), size=(160, 2))
-    reference, target = torch.stack([photo[:, y : y + 160, x : x + 160] for y, x in corners]).chunk(2)
-    report = compare(reference, {"same": target, "noise": noisy(target, 8)})
-    assert report.summary.shifted.tolist() == [False, True]
-    assert report.summary.shift_in[1] == "texture"
+def test_noise_and_jpeg_that_shrinking_would_erase_are_seen_in_large_images():
+    reference, target = resized(photographs(200, 120), 160, 160).chunk(2)
+    report = compare(reference, {"same": target, "noise": noisy(target, 8), "JPEG": resaved(target, 50)})
+    assert report.summary.shifted.tolist() == [False, True, True]
+    assert report.summary.shift_in[1:].tolist() == ["texture", "texture"]
 
 
 def test_culprits_are_the_corrupted_images(detector):
@@ -169,4 +187,4 @@ def test_every_image_can_get_its_distance_to_the_other_side():
     found = compare(reference, target, max_per_set=20, score_all=True).culprits().sort_values("id")
     distances = cdist(reference, target)
     for side, own in (("reference", distances), ("target", distances.T)):
-        assert np.allclose(found.query("side == @side").score, np.sort(own)[:, :5].mean(1), rtol=1e-5)
+        assert np.allclose(found[found.side == side].score, np.sort(own)[:, :5].mean(1), rtol=1e-5)

@@ -118,6 +118,8 @@ def _spread(count: int, most: int) -> list[int]:
 
 def _labels(records: _Records, workers: int, listed: list[Any] | None) -> list[Any] | None:
     """From the dataset's own list, if that agrees with a sample of its items, and else from every item."""
+    if all(records["label", index] == [None] for index in _spread(len(records), 2)):  # Items may be costly to make.
+        return None
     answers = {index: records["label", index] for index in _spread(len(records), _CHECKED)}
     sample = {index: answer[0] for index, answer in answers.items() if isinstance(answer, list)}
     if all(label is None for label in sample.values()):

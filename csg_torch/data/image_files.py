@@ -13,12 +13,15 @@ from csg_torch.data.items import item_source
 from csg_torch.data.pictures import is_image_name, read_picture
 from csg_torch.data.source import Source, require_count
 from csg_torch.errors import InputError
+from csg_torch.runtime.files import JOURNAL
 
 _LITTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
+_MARKS_OF_RESULTS = (JOURNAL, "records.npz", "layout.npz")
+OTHER_IMAGES = (".heic", ".heif", ".jxl", ".jp2", ".dcm", ".dng", ".cr2", ".nef", ".arw", ".exr")
 
 
 class Listing(NamedTuple):
-    """Sorted names, without what is hidden or left by an operating system."""
+    """Sorted names, without what is hidden or left by an operating system, and without folders of results."""
 
     folders: list[str]
     files: list[str]
@@ -44,7 +47,10 @@ def paths_source(name: str, paths: Sequence[str | os.PathLike[str]]) -> Source:
 def listing(folder: str | Path) -> Listing:
     found = Listing([], [])
     for entry in _entries(folder):
-        (found.folders if entry.is_dir() else found.files).append(entry.name)
+        if not entry.is_dir():
+            found.files.append(entry.name)
+        elif not any(os.path.exists(f"{entry.path}/{mark}") for mark in _MARKS_OF_RESULTS):  # noqa: PTH110
+            found.folders.append(entry.name)
     return Listing(sorted(found.folders), sorted(found.files))
 
 
@@ -63,7 +69,7 @@ def list_images(folder: str | Path) -> list[str]:
         if real in above:  # A link back up the tree
             return
         folders, files = listing(place)
-        found.extend(inner + name for name in files if is_image_name(name))
+        found.extend(inner + name for name in _images_among(files))
         if found:
             require_count(str(folder), len(found))
         for name in folders:
@@ -71,6 +77,16 @@ def list_images(folder: str | Path) -> list[str]:
 
     walk("", frozenset())
     return found
+
+
+def _images_among(files: list[str]) -> list[str]:
+    """Formats that cannot be read are listed too, so that they are counted, unless one that can lies beside them."""
+    images = list(filter(is_image_name, files))
+    if len(images) == len(files):
+        return images
+    stems = {name.rpartition(".")[0] for name in images}
+    others = [name for name in files if name.lower().endswith(OTHER_IMAGES) and name.rpartition(".")[0] not in stems]
+    return sorted(images + others)
 
 
 def _entries(folder: str | Path) -> Iterator[os.DirEntry[str]]:

@@ -5,24 +5,24 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from csg_torch.data.image_files import files_source, list_images, listing
+from csg_torch.data.image_files import OTHER_IMAGES, files_source, list_images, listing
 from csg_torch.data.labels import parse_labels
 from csg_torch.data.pictures import SUFFIXES, is_image_name
 from csg_torch.data.source import Source
 from csg_torch.errors import InputError
 
 _PLAIN_NAMES = {"images", "image", "imgs", "img", "jpegimages"}  # As the only subfolder, it is not a class.
-_OTHER_IMAGES = (".heic", ".heif", ".jxl", ".jp2", ".dcm", ".dng", ".cr2", ".nef", ".arw", ".exr", ".svg")
 
 
 def open_image_folder(folder: Path, classes: bool | None = None) -> Source:
     """`classes` says whether subfolders are classes, where that is not to be told from the folder."""
     paths = list_images(folder)
     folders, files = listing(folder)
-    if not paths:
+    if not any(map(is_image_name, paths)):
         raise InputError(f"{folder} holds no images ({' '.join(SUFFIXES)}) and no data files.{_hint(folder)}")
-    loose = sum(map(is_image_name, files))
+    loose = sum("/" not in path for path in paths)
     tops = [path.partition("/")[0] for path in paths[loose:]]
+    overlooked = loose if classes is None else 0
     if classes is None:
         if tops and loose >= len(tops):
             raise InputError(
@@ -40,6 +40,7 @@ def open_image_folder(folder: Path, classes: bool | None = None) -> Source:
         raise InputError(f"{folder} has no subfolders of images to be its classes.")
     paths, repeats = _without_context_repeats(paths[loose:])
     source = files_source(str(folder), folder, paths)
+    source.overlooked = overlooked
     # An empty folder is a class with no images, which keeps its number; a folder of other files is not a class.
     filled = set(tops)
     names = [name for name in folders if name in filled or not any(listing(folder / name))]
@@ -71,6 +72,6 @@ def _hint(folder: Path) -> str:
     folders, files = listing(folder)
     names = [*files, *(name for inner in folders[:3] for name in listing(folder / inner).files)]
     for suffix, _ in Counter(PurePosixPath(name).suffix.lower() for name in names).most_common():
-        if suffix in _OTHER_IMAGES:
+        if suffix in OTHER_IMAGES:
             return f" Convert its {suffix} files to PNG."
     return ""

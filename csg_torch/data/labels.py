@@ -21,6 +21,7 @@ class Labels:
     codes: np.ndarray  # Each image's position in `classes`
     classes: list[Label]  # Those that have an image, in order
     numbers: list[int] | None = None  # For named classes, the source's own integer for each
+    name_count: int | None = None  # Of the names that it numbers, with or without images
 
     @property
     def counts(self) -> np.ndarray:
@@ -56,7 +57,7 @@ def parse_labels(what: str, values: Any, count: int, names: Sequence[Any] | None
     texts = [f"{text} ({number})" if text in repeated else text for text, number in zip(texts, numbers, strict=True)]
     if all(re.fullmatch(r"0|-?[1-9][0-9]*", text) for text in texts):
         return parse_labels(what, np.array(texts)[codes], count)
-    return Labels(codes, list(texts), numbers)
+    return Labels(codes, list(texts), numbers, len(names))
 
 
 def parse_groups(what: str, values: Any, count: int) -> np.ndarray:
@@ -76,6 +77,12 @@ def _keys(labels: Labels, other: Labels) -> list[str]:
     """Names, or the source's own numbers where the other side has bare integers and no name in common."""
     names = _spellings(labels)
     if labels.numbers is not None and isinstance(other.classes[0], int) and not set(names) & set(_spellings(other)):
+        if labels.name_count is not None and int(other.classes[-1]) >= labels.name_count:
+            raise InputError(
+                f"One side has {labels.name_count} named classes ({', '.join(names[:5])}) and the other bare integers "
+                f"up to {other.classes[-1]}, so there is no telling which is which. Name the integers with a `classes` "
+                "array, or give the folder a subfolder for every class, even an empty one."
+            )
         return [str(number) for number in labels.numbers]
     return names
 

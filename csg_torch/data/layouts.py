@@ -16,6 +16,7 @@ from csg_torch.data.parts import TARGET_SPLITS, Layout, Target, are_splits
 from csg_torch.data.pictures import is_image_name
 from csg_torch.data.source import Source
 from csg_torch.errors import InputError
+from csg_torch.settings import LEAST_IMAGES
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 _DEEPEST = 6
@@ -119,7 +120,8 @@ def _folder_layout(folder: Path, depth: int) -> Layout | None:
     inner = {name: _folder_layout(folder / name, depth + 1) for name in folders}
     trees = [name for name in folders if inner[name] is None and _has_images(folder / name)]
     found = {name: layout for name, layout in inner.items() if layout is not None}
-    if any(map(is_image_name, files)) and not (trees or found):
+    # A few pictures beside data files are previews, but a set of them is the data.
+    if sum(map(is_image_name, files)) >= (LEAST_IMAGES if found else 1) and not trees:
         return None
     # Manifests and notes lie beside images and arrays, so tables count only where there is nothing else.
     others = [name for name in files if Path(name).suffix.lower() in ARCHIVES]

@@ -49,6 +49,7 @@ class Source:
     period: int | None = None  # For pooled severities: image i is a version of image i % period.
     clean: "Source | None" = None  # What a corrupted source is made from
     notes: tuple[str, ...] = ()  # What was done to read it, for the summary
+    overlooked: int = 0  # Images that lie with it, but in no class
     unreadable: dict[int, str] = field(default_factory=dict)
     oddities: dict[int, str] = field(default_factory=dict)  # How an image that was read differed from the rest
     content_digest: Digest = lambda: None
@@ -58,7 +59,9 @@ class Source:
         if (content := self.content_digest()) is None:
             return None
         labels = () if self.labels is None else vars(self.labels).values()
-        return digest_of([content, self.count, self.shape, self.columns, self.names, self.groups, *labels])
+        return digest_of(
+            [content, self.count, self.overlooked, self.shape, self.columns, self.names, self.groups, *labels]
+        )
 
     @property
     def is_features(self) -> bool:

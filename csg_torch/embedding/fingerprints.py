@@ -42,9 +42,13 @@ def copies_among(prints: Tensor, originals: Tensor) -> Tensor:
     """[n], true for copies and near-copies of the originals."""
     if len(originals) == 0:
         return torch.zeros(len(prints), dtype=torch.bool, device=prints.device)
-    # Blank frames have one fingerprint, whatever their colour.
-    blank = prints.float().square_().mean(1) < _UNIT**2 / 2
-    return (distances_to_nearest(prints, originals) <= prints.shape[1] * (_COPY_DISTANCE * _UNIT) ** 2) & ~blank
+    near = distances_to_nearest(prints, originals) <= prints.shape[1] * (_COPY_DISTANCE * _UNIT) ** 2
+    return near & ~are_blank(prints)
+
+
+def are_blank(prints: Tensor) -> Tensor:
+    """[...,F] -> [...]. Blank frames have one fingerprint, whatever their colour."""
+    return prints.float().square_().mean(-1) < _UNIT**2 / 2
 
 
 def distances_to_nearest(points: Tensor, known: Tensor) -> Tensor:

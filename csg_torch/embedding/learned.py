@@ -9,7 +9,7 @@ from torch import Tensor
 from csg_torch.data.form import Form, resized
 from csg_torch.embedding import autoencoder
 from csg_torch.embedding.base import Embedding
-from csg_torch.embedding.texture import band_powers
+from csg_torch.embedding.texture import BLOCK, band_powers, blockiness
 from csg_torch.seeds import host_generator
 
 _WHOLE_SIDE = 64  # Larger images become a thumbnail and crops.
@@ -41,7 +41,9 @@ class Learned(Embedding):
         images = resized(images, max(images.shape[2], _SIDE), max(images.shape[3], _SIDE))
         views = [whole]
         for centre in self.crops:
-            top, left = (int(at * (size - _SIDE)) for at, size in zip(centre, images.shape[2:], strict=True))
+            top, left = (
+                int(at * (size - _SIDE)) // BLOCK * BLOCK for at, size in zip(centre, images.shape[2:], strict=True)
+            )
             views.append(images[..., top : top + _SIDE, left : left + _SIDE])
         return torch.stack(views, 1)
 
@@ -80,7 +82,9 @@ class Learned(Embedding):
         powers = band_powers(residual.mul_(self.weights["spread"] / self.weights["level"]))
         spectra = powers.log1p_().unflatten(0, views.shape[:2])
         parts = [codes.unflatten(0, views.shape[:2])[:, 0], spectra[:, 0]]
-        return torch.cat([*parts, spectra[:, 1:].mean(1)] if self.crops else parts, 1)
+        if self.crops:
+            parts += [spectra[:, 1:].mean(1), blockiness(views[:, 1:] / self.weights["level"])]
+        return torch.cat(parts, 1)
 
     def _mixing(self, raw: Tensor) -> Tensor:
         """The matrix that whitens the spectrum, and gives it and the code a total variance of 1 each."""

@@ -1,4 +1,4 @@
-"""The residual spectrum: the log power of what the autoencoder misses, in bands of frequency."""
+"""Texture: the log power of what the autoencoder misses, in bands of frequency, and the grid that JPEG leaves."""
 
 from functools import cache
 
@@ -12,6 +12,8 @@ _LUMA_BANDS = [(band, band + 1) for band in range(1, 10)]  # In sixteenths of a 
 _CHROMA_BANDS = [(1, 2), (2, 3), (6, 10)]
 # Power, in squared grey levels, under which a change is as harmless as rounding.
 _LUMA_FLOOR, _CHROMA_FLOOR = 4.0, 16.0
+BLOCK = 8  # Pixels, in JPEG
+_BLOCKINESS_SCALE = 10  # It then varies between photographs about as much as a band's log power.
 _YCBCR = (LUMA, (-0.168736, -0.331264, 0.5), (0.5, -0.418688, -0.081312))
 
 
@@ -25,6 +27,16 @@ def band_powers(residual: Tensor) -> Tensor:
     if channels == 1:
         return power[:, 0] @ luma
     return torch.cat([power[:, 0] @ luma, power[:, 1:].mean(1) @ chroma], 1)
+
+
+def blockiness(crops: Tensor) -> Tensor:
+    """[n,V,C,32,32] in grey levels, whole blocks apart -> [n,1]: how far the steps at one place in eight stand out."""
+    mixing = _tables(*crops.shape[2:], crops.device)[0]
+    luma = (crops * mixing[0, :, None, None]).sum(2)
+    steps = torch.stack([luma, luma.mT], 1).diff(dim=4).abs_().log1p_().mean((2, 3))
+    peaks = steps[..., 3:27] - (steps[..., 2:26] + steps[..., 3:27] + steps[..., 4:28]) / 3
+    # At any of the eight, since a picture may have been cropped or turned after it was compressed.
+    return _BLOCKINESS_SCALE * peaks.unflatten(2, (-1, BLOCK)).mean(2).amax(2).mean(1, keepdim=True)
 
 
 @cache

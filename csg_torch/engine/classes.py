@@ -21,6 +21,8 @@ ONE_CLASS = "all"
 
 # Matching a mix that has not changed only costs power, but a change too small to prove can still read as shift.
 _MATCH_BELOW_P = 0.3
+_CHANGED_BELOW_P = 0.05
+_LEAST_MATCHED = 30
 
 
 class Classes(NamedTuple):
@@ -30,6 +32,12 @@ class Classes(NamedTuple):
     reference_codes: np.ndarray  # For each of its rows
     target_codes: np.ndarray
     counts: np.ndarray | None  # [2,K] of the whole reference and the whole target, where both have labels
+
+
+class Match(NamedTuple):
+    rows: np.ndarray
+    proportions: Proportions
+    inflation: float  # Of a test's statistic by the error in the mix, which grows as classes are harder to tell apart
 
 
 def require_common_class(reference: Labels | None, target: Source) -> None:
@@ -77,7 +85,7 @@ def _p_value(counts: np.ndarray, seed: int, same_scene: Callable[[], float]) -> 
 
 def match_mix(
     reference: Reference, rows: np.ndarray, features: Tensor, seed: int, same_scene: Callable[[], float]
-) -> tuple[np.ndarray, Proportions]:
+) -> Match:
     """For a target without labels: those of the reference's `rows` that make up its estimated mix of classes."""
     assert reference.labels is not None
     codes, class_count = reference.codes[rows], len(reference.labels.classes)
@@ -86,15 +94,22 @@ def match_mix(
     ends = np.flatnonzero((draws.ranks_within(codes) == available[codes] - 1) & (available[codes] == available.max()))
     typical = max(int(ends[0]) + 1, min(len(rows), len(features)))
     points, on_device = reference.features[torch.from_numpy(rows)], torch.from_numpy(codes).to(features.device)
-    shares, counts = estimate_mix(points, on_device, class_count, typical, features, seed)
+    shares, counts, error_rate = estimate_mix(points, on_device, class_count, typical, features, seed)
     p_value = _p_value(counts, seed, same_scene)
     own = (reference.class_counts / reference.class_counts.sum()).tolist()
     proportions = Proportions(reference.labels.classes, own, shares.tolist(), p_value, estimated=True)
     if p_value >= _MATCH_BELOW_P:
-        return rows[:typical], proportions
+        return Match(rows[:typical], proportions, 1.0)
     # Row number i of a class is due when the draw reaches (i + 1/2) / share, so every head has the mix.
-    with np.errstate(divide="ignore"):
-        due = (draws.ranks_within(codes) + 0.5) / shares[codes]
-        last = ((available + 0.5) / shares).min()
-    order = np.argsort(due, kind="stable")
-    return rows[order[due[order] < last]], proportions
+    due = (draws.ranks_within(codes) + 0.5) / (shares[codes] + 1e-9)
+    chosen = np.argsort(due, kind="stable")[: _matchable(shares, available, len(features))]
+    return Match(rows[chosen], proportions, 1 + error_rate * (p_value <= _CHANGED_BELOW_P))
+
+
+def _matchable(shares: np.ndarray, available: np.ndarray, wanted: int) -> int:
+    """The largest draw in which the classes that run out lack fewer images than chance would move."""
+    sizes = np.unique(np.geomspace(1, wanted, 200).round())
+    lacking = (sizes[:, None] * shares - available).clip(min=0).sum(1)
+    largest = int(sizes[lacking <= np.sqrt(sizes) / 2].max(initial=0))
+    # A target full of what the reference hardly has is a shift, which a few matched images would miss.
+    return largest if largest >= _LEAST_MATCHED else wanted

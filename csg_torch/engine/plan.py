@@ -30,6 +30,7 @@ class Problem:
     everything: Sides | None  # With `score_all`
     identical: bool  # The target is the reference itself.
     class_size: int
+    inflation: float  # Its p-values are taken to the power of one over this.
 
 
 @dataclass
@@ -101,7 +102,7 @@ def plan_target(
         rows = row_of[sides.target]
         return Sides(sides.reference, rows[rows >= 0])
 
-    problems = []
+    problems, inflation = [], 1.0
     for row, sides, scored, independent in drafts:
         if skipped := int((row_of[scored.target] < 0).sum()):
             row.notes.append(f"{skipped} unreadable images skipped")
@@ -110,9 +111,11 @@ def plan_target(
         if not _is_large_enough(row):
             continue
         if matches_mix and min(map(len, scored)) >= LEAST_IMAGES:
-            rows, result.proportions = match_mix(
+            rows, result.proportions, inflation = match_mix(
                 reference, scored.reference, embedded.features, settings.seed, same_scene
             )
+            if len(rows) < min(map(len, scored)):
+                row.notes.append(f"the reference has too few images of the target's mix of classes: {len(rows)} used")
             scored = Sides(rows, scored.target)
             independent = Sides(rows[np.isin(rows, independent.reference)], independent.target)
         scored = scored.head(settings.max_per_set, settings.balance)
@@ -126,7 +129,9 @@ def plan_target(
         elif min(map(len, tested)) == 0:
             tested = scored.head(1)  # Too few for a verdict, as its row will say
         everything = in_rows(sides) if settings.score_all else None
-        problems.append(Problem(row, scored, tested if is_tested else None, everything, identical, len(sides.target)))
+        problems.append(
+            Problem(row, scored, tested if is_tested else None, everything, identical, len(sides.target), inflation)
+        )
     result.notes += source.reading_notes()
     result.unchecked_share = 1 - len(embedded.indices) / total
     return Plan(result, problems, source, embedded)

@@ -130,5 +130,6 @@ def _part(entry: _Waiting, rows: list[Row]) -> Finished:
 def _whole(entry: _Waiting) -> Finished:
     plan = entry.plan
     scorable = sum(problem.class_size for problem in plan.problems if problem.row.csg is not None)
-    plan.result.unchecked_share = round(1 - (1 - plan.result.unchecked_share) * scorable / plan.source.count, 9)
+    given = plan.source.count + plan.source.overlooked
+    plan.result.unchecked_share = round(1 - (1 - plan.result.unchecked_share) * scorable / given, 9)
     return Finished(plan.result, entry.digest, whole=True)

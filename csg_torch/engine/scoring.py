@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from csg_torch.embedding.fingerprints import are_blank
 from csg_torch.engine.chooser import Sides
 from csg_torch.engine.measure import bytes_per_point, measure
 from csg_torch.engine.plan import LEAST_DISTINCT, TOO_FEW_DISTINCT, Problem
@@ -100,16 +101,17 @@ def score_batch(
         row.all_images = all_images[at] if all_images else None
         if p is not None and enough[at]:
             row.standard_error = round(errors[at], 9)
-            row.p_value, *of_blocks = (1.0 if problem.identical else float(f"{value:.6g}") for value in p[at])
+            row.p_value, *of_blocks = (
+                1.0 if problem.identical else float(f"{value ** (1 / problem.inflation):.6g}") for value in p[at]
+            )
             row.block_p_values = dict(zip(blocks, of_blocks, strict=True)) if len(blocks) > 1 else {}
     return rows
 
 
 def _independent(pool: Pool, sample: Sample, tile_bytes: int) -> _Independent:
-    are_features = pool.fingerprints is pool.features
-    kept, shared, massed = thin(
-        sample.points(pool.fingerprints), sample.points(pool.features), sample, are_features, tile_bytes
-    )
+    prints = sample.points(pool.fingerprints)
+    blank = None if pool.fingerprints is pool.features else are_blank(prints)
+    kept, shared, massed = thin(prints, sample.points(pool.features), sample, blank, tile_bytes)
     seen = pool.seen(sample) & ~massed
     masks = kept & ~seen, shared, ~kept & ~shared & ~seen, seen, massed
     counts = torch.stack([sample.tally(mask) for mask in masks], 1)

@@ -1,5 +1,6 @@
 """The targets of a run, as the engine opens them: conformed, corrupted and pooled."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache, partial
@@ -41,8 +42,9 @@ def prepared_targets(
             )
             for corruption in corruptions
         ]
-    if len({(target.name, target.severity) for target in prepared}) < len(prepared):
-        raise InputError("Two targets have the same name.")
+    for (name, _), times in Counter((target.name, target.severity) for target in prepared).items():
+        if times > 1:
+            raise InputError(f"Two targets have the same name, {name!r}. In Python, name each in a dictionary.")
     return _pooled(prepared) if pool else prepared
 
 

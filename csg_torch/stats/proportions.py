@@ -38,6 +38,7 @@ def proportions_p(reference: np.ndarray, target: np.ndarray, seed: int, same_sce
 class Mix(NamedTuple):
     shares: np.ndarray  # [K]
     counts: np.ndarray  # [2,K] of the guessed classes of typical reference images, and of the target's
+    error_rate: float  # Of those guesses
 
 
 def estimate_mix(reference: Tensor, codes: Tensor, class_count: int, typical: int, target: Tensor, seed: int) -> Mix:
@@ -65,4 +66,6 @@ def estimate_mix(reference: Tensor, codes: Tensor, class_count: int, typical: in
     shares = nnls(confusion.T.cpu().numpy(), posteriors[len(reference) :].mean(0).cpu().numpy())[0]
     guesses = posteriors.argmax(1).cpu().numpy()
     counts = [np.bincount(part, minlength=class_count) for part in (guesses[1:typical:2], guesses[len(reference) :])]
-    return Mix(shares / shares.sum(), np.stack(counts))
+    return Mix(
+        shares / shares.sum(), np.stack(counts), float((guesses[held_out] != codes[held_out].cpu().numpy()).mean())
+    )

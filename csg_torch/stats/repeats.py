@@ -19,6 +19,7 @@ _WIDEST_RATIO = 0.4  # Of the distance at that rank
 # Where repeats are plainly the rule, a missed one invents shift, so reach further and allow more links by chance.
 _RIFE, _RATIO_IF_RIFE, _CHANCE_FACTOR_IF_RIFE = 0.3, 0.6, 10
 _MANY = 10
+_FROZEN_SHARE = 0.2
 _FOREIGN_RADIUS = 1.5
 # The most links that an independent image may be expected to have. Fingerprints have so many dimensions that far
 # fewer arise; features, which stand in for them where there are no images, may have two.
@@ -33,8 +34,9 @@ class Thinned(NamedTuple):
     massed: Tensor  # Repeats that are kept, because they are what their side looks like
 
 
-def thin(fingerprints: Tensor, features: Tensor, sample: Sample, are_features: bool, tile_bytes: int) -> Thinned:
-    group = groups_of(fingerprints, sample.lengths, are_features, tile_bytes)
+def thin(fingerprints: Tensor, features: Tensor, sample: Sample, blank: Tensor | None, tile_bytes: int) -> Thinned:
+    """`blank` [B,N] is true for images of one flat colour. It is None where features stand in for fingerprints."""
+    group = groups_of(fingerprints, sample.lengths, blank is None, tile_bytes)
     sides, real = sample.sides, sample.real
     position = torch.arange(group.shape[1], device=group.device).expand_as(group)
     sizes = torch.stack(
@@ -47,11 +49,16 @@ def thin(fingerprints: Tensor, features: Tensor, sample: Sample, are_features: b
     last = group.shape[1]
     first = torch.full_like(group, last).scatter_reduce_(1, group, position.masked_fill(~eligible, last), "amin")
 
-    # A run of black frames is a shift, where copies of an ordinary image are not.
-    own_size = (sizes * sides).sum(0)
-    most = (2 * sizes > sides.sum(2, keepdim=True)).any(0)
-    massed = real & (most | ((own_size >= _MANY) & _foreign(features, sample)))
-    return Thinned((first.gather(1, group) == position) | massed, shared & ~massed, massed)
+    # A run of black frames or a frozen picture is a shift, where some copies of an ordinary image are not.
+    firsts = first.gather(1, group) == position
+    own_size, side_size = (sizes * sides).sum(0), sides.sum(2, keepdim=True)
+    rest_is_distinct = 2 * (sides & (firsts | shared)).sum(2, keepdim=True) >= side_size - sizes
+    frozen = (sizes >= _MANY) & (sizes > _FROZEN_SHARE * side_size) & rest_is_distinct
+    massed = (frozen | (2 * sizes > side_size)).any(0) | ((own_size >= _MANY) & _foreign(features, sample))
+    if blank is not None:
+        massed |= blank & ((blank & real).sum(1, keepdim=True) >= _MANY)
+    massed &= real
+    return Thinned(firsts | massed, shared & ~massed, massed)
 
 
 def groups_of(fingerprints: Tensor, lengths: Tensor, are_features: bool, tile_bytes: int) -> Tensor:
