@@ -10,12 +10,22 @@ import torch
 from torch import Tensor
 
 from csg_torch.neighbors.points import take
+from csg_torch.runtime.batching import slices
 
 _TRIANGLE_ROWS = 128  # Points are in random order, so the first few estimate the number of triangles.
+# On real permutations of small sets, three moments leave the far tail too thin: threefold at p = 5e-5.
+_TAIL_START, _TAIL_POWER = 0.03, 5 / 6
 
 
-def edge_count_p(neighbors: Tensor, used: Tensor, is_target: Tensor, lengths: Tensor) -> Tensor:
+def edge_count_p(neighbors: Tensor, used: Tensor, is_target: Tensor, lengths: Tensor, tile_bytes: int) -> Tensor:
     """[B] from each point's neighbors [B,N,k], of which `used` count. The two sides have equal numbers of points."""
+    count, width, k = neighbors.shape
+    tiles = slices(count, 8 * k * k * (width + k * min(width, _TRIANGLE_ROWS)), tile_bytes)
+    p = torch.cat([_p_by_moments(neighbors[at], used[at], is_target[at], lengths[at]) for at in tiles])
+    return p.maximum(_TAIL_START * (p / _TAIL_START) ** _TAIL_POWER)
+
+
+def _p_by_moments(neighbors: Tensor, used: Tensor, is_target: Tensor, lengths: Tensor) -> Tensor:
     n = lengths.double()
     own = is_target[..., None]
     alike = used & (take(is_target, neighbors) == own)

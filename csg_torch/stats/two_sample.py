@@ -23,7 +23,7 @@ def p_values(x: Tensor, sample: Sample, blocks: Iterable[slice], tile_bytes: int
         points = on_grid(x[..., block], lengths)
         found = nearest(points, lengths, _GRAPH_K, tile_bytes)
         used = used_neighbors(found, lengths, (lengths // 4).clamp(1, _GRAPH_K))
-        p = edge_count_p(found.indices, used, is_target, lengths)
+        p = edge_count_p(found.indices, used, is_target, lengths, tile_bytes)
         # Among identical points the graph is only an accident of their order.
         alike = ((points == points[:, :1]).all(2) | ~sample.real).all(1)
         tests.append([p.masked_fill(alike, 1)])
