@@ -61,13 +61,14 @@ def main():
         raise SystemExit(f"The scores differ from the peers' by {difference:.3f} on average.")
 
     job = partial(csg.compare, train, targets, device=options.device)
-    report, seconds, spread = common.timed(job, 1 if options.quick else 2)
+    report, seconds, _ = common.timed(job)
     stages = stage_seconds(job)
+    total = sum(stages.values())
+    seconds, spread = (seconds + total) / 2, abs(seconds - total)
     peer = sum(stages[name] for name in list(STAGES)[:2]) + peer / len(pairs) * len(report.table)
     row = {"rows": len(report.table), "points a row": 2 * report.table.n_target.mean(), "seconds": seconds}
     row |= {"range": spread, "peak MB": common.peak_megabytes(options.device), "difference in CSG": difference}
     common.show("MNIST-C", [row | {f"peers, from {len(pairs)} pairs": peer, "lead": peer / seconds, "goal": GOAL}])
-    total = sum(stages.values())
     common.show("Stages", [{"stage": name, "seconds": spent, "share": spent / total} for name, spent in stages.items()])
     verdicts = stages["Tests and intervals"]
     print(f"Tests and intervals add {verdicts / (total - verdicts):.1%} (goal: at most 25%).")

@@ -1,5 +1,7 @@
 """The commands, and their exit codes."""
 
+import atexit
+import gc
 import os
 import re
 import sys
@@ -64,6 +66,9 @@ def _root(version: Annotated[bool, typer.Option("--version", help="Print the ver
 
 
 def main() -> None:
+    # Searching the libraries' objects for cycles, as they load and again at exit, is a fifth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _tell(f"Warning: {message}")
         app(with_ray_address(sys.argv[1:]), prog_name="csg")
