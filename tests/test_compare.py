@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import csg_torch as csg
 from benchmarks.baseline import pipeline_parity, spectral_metric
+from csg_torch.embedding.autoencoder import _doubled
 from csg_torch.engine import scoring
 from csg_torch.runtime.batching import run_in_batches
 from csg_torch.runtime.devices import Budget
@@ -153,6 +154,12 @@ def test_identical_images_and_constant_features_give_a_finite_score_and_no_shift
 
 def test_results_on_features_name_no_embedding():
     assert csg.compare(blobs([20], 0), blobs([20], 1), projection="none").settings["embedding"] == "none"
+
+
+def test_the_decoders_shortcut_for_grey_is_a_transposed_convolution():
+    rng = torch.Generator().manual_seed(0)
+    x, weight, bias = (torch.randn(shape, generator=rng) for shape in ((2, 5, 3, 7), (5, 1, 4, 4), (1,)))
+    torch.testing.assert_close(_doubled(x, weight, bias), torch.conv_transpose2d(x, weight, bias, 2, 1))
 
 
 def with_value(value):

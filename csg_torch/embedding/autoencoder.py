@@ -40,8 +40,17 @@ def decode(weights: Weights, codes: Tensor, height: int, width: int) -> Tensor:
     x = x.view(len(x), math.ceil(height / _SHRINK), math.ceil(width / _SHRINK), -1).permute(0, 3, 1, 2)
     for layer in reversed(range(len(_CHANNELS))):
         F.leaky_relu_(x, _LEAK)
-        x = F.conv_transpose2d(x, weights[f"up{layer}"], weights[f"up{layer}.bias"], stride=2, padding=1)
+        x = _doubled(x, weights[f"up{layer}"], weights[f"up{layer}.bias"])
     return x[..., :height, :width]
+
+
+def _doubled(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """A transposed convolution. Into one channel it is slow, so there the four pixels of a square are four channels."""
+    if len(bias) > 1:
+        return F.conv_transpose2d(x, weight, bias, stride=2, padding=1)
+    kernel = weight.reshape(-1, 2, 2, 2, 2).flip(1, 3).permute(2, 4, 1, 3, 0).reshape(4, 2, 2, -1).permute(0, 3, 1, 2)
+    squares = F.conv2d(x, kernel, bias.repeat(4), padding=1).permute(0, 2, 3, 1).unflatten(3, (2, 2))
+    return squares.transpose(2, 3).reshape(len(x), 1, 2 * x.shape[2] + 2, -1)[..., 1:-1, 1:-1]
 
 
 def train(images: Tensor, seed: int, advance: Callable[[int], None]) -> Weights:

@@ -30,13 +30,33 @@ _ONES_THEN_ZEROS = np.repeat(np.array([1, 0], _f32), LANES)
 
 
 @inlined
-def _push(row: Any, x: Any, y: Any, keep: Any, columns: Any) -> Any:
-    """One point (x, y, its force) against many; `columns` gathers their reaction and the sum of weights."""
-    dx, dy = row[0] - x, row[1] - y
-    w = keep / multiply_add(dx, dx, multiply_add(dy, dy, splat(_f32(1))))
+def _weighed(point: Any, x: Any, y: Any, keep: Any) -> Any:
+    """One point's offsets from many others, and their weights."""
+    dx, dy = point[0] - x, point[1] - y
+    return dx, dy, keep / multiply_add(dx, dx, multiply_add(dy, dy, splat(_f32(1))))
+
+
+@inlined
+def _push(weighed: Any, force: Any, columns: Any) -> Any:
+    """Adds to the point's force, and to the others' reaction and the sum of weights, which `columns` holds."""
+    dx, dy, w = weighed
     ww = w * w
-    row = row[0], row[1], multiply_add(ww, dx, row[2]), multiply_add(ww, dy, row[3])
-    return row, (multiply_add(ww, dx, columns[0]), multiply_add(ww, dy, columns[1]), columns[2] + w)
+    along = ww * dx  # One axis by plain sums, which have units of their own beside those that multiply
+    force = force[0] + along, multiply_add(ww, dy, force[1])
+    return force, (columns[0] + along, multiply_add(ww, dy, columns[1]), columns[2] + w)
+
+
+@inlined
+def _push_two(planes: _Array, pushes: _Array, j: int, points: Any, keep: Any, sums: Any) -> Any:
+    """Two points against the vector at j. `sums` are their forces and the sum of weights."""
+    m = len(planes) // 2
+    x, y = load(planes, j), load(planes, m + j)
+    first, second = _weighed(points[0], x, y, keep[0]), _weighed(points[1], x, y, keep[1])
+    a, columns = _push(first, sums[0], (load(pushes, j), load(pushes, m + j), sums[2]))
+    b, columns = _push(second, sums[1], columns)
+    store(pushes, j, columns[0])
+    store(pushes, m + j, columns[1])
+    return a, b, columns[2]
 
 
 @kernel
@@ -47,37 +67,19 @@ def repel(state: _Array, begin: int, end: int, pushes: _Array) -> float:
     pushes[:] = 0
     zero, one = splat(_f32(0)), splat(_f32(1))
     weight_sum = 0.0
-    # Four rows at a time fill the registers and share each load and store of the columns.
-    for i in range(begin, end, 4):
-        a = splat(planes[i]), splat(planes[m + i]), zero, zero
-        b = splat(planes[i + 1]), splat(planes[m + i + 1]), zero, zero
-        c = splat(planes[i + 2]), splat(planes[m + i + 2]), zero, zero
-        d = splat(planes[i + 3]), splat(planes[m + i + 3]), zero, zero
-        z = zero
-        diagonal = i - i % LANES
+    # Two rows at a time share each load and store of the columns. More would not fit in AVX2's registers.
+    for i in range(begin, end, 2):
+        points = (splat(planes[i]), splat(planes[m + i])), (splat(planes[i + 1]), splat(planes[m + i + 1]))
+        sums = (zero, zero), (zero, zero), zero
+        diagonal, before = i - i % LANES, LANES - i % LANES
         for j in range(0, diagonal, LANES):
-            x, y = load(planes, j), load(planes, m + j)
-            sums = load(pushes, j), load(pushes, m + j), z
-            a, sums = _push(a, x, y, one, sums)
-            b, sums = _push(b, x, y, one, sums)
-            c, sums = _push(c, x, y, one, sums)
-            d, sums = _push(d, x, y, one, sums)
-            store(pushes, j, sums[0])
-            store(pushes, m + j, sums[1])
-            z = sums[2]
-        x, y = load(planes, diagonal), load(planes, m + diagonal)
-        sums = load(pushes, diagonal), load(pushes, m + diagonal), z
-        before = LANES - i % LANES
-        a, sums = _push(a, x, y, load(_ONES_THEN_ZEROS, before), sums)
-        b, sums = _push(b, x, y, load(_ONES_THEN_ZEROS, before - 1), sums)
-        c, sums = _push(c, x, y, load(_ONES_THEN_ZEROS, before - 2), sums)
-        d, sums = _push(d, x, y, load(_ONES_THEN_ZEROS, before - 3), sums)
-        store(pushes, diagonal, sums[0])
-        store(pushes, m + diagonal, sums[1])
-        weight_sum += total(sums[2])
-        for offset, row in enumerate((a, b, c, d)):
-            pushes[i + offset] -= total(row[2])
-            pushes[m + i + offset] -= total(row[3])
+            sums = _push_two(planes, pushes, j, points, (one, one), sums)
+        keep = load(_ONES_THEN_ZEROS, before), load(_ONES_THEN_ZEROS, before - 1)
+        a, b, z = _push_two(planes, pushes, diagonal, points, keep, sums)
+        weight_sum += total(z)
+        for offset, force in enumerate((a, b)):
+            pushes[i + offset] -= total(force[0])
+            pushes[m + i + offset] -= total(force[1])
     return 2 * weight_sum
 
 
