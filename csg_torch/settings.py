@@ -15,6 +15,8 @@ from csg_torch.extras import require_back_ends
 
 DEFAULT_K = 20
 LEAST_IMAGES = 10  # On each side, for a class to be scored
+MOST_UNCHECKED = 0.1  # The share of a target past which the report warns, and a gate cannot pass
+ONE_CLASS = "all"  # The label of the one row where a side has no labels
 
 EVERY_IMAGE = {"residual": False, "balance": False, "deduplicate": False, "max_per_set": None}
 _AS_PUBLISHED = {**EVERY_IMAGE, "samples": 250, "pool_severities": True}

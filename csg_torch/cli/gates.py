@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from csg_torch.errors import InputError
+from csg_torch.settings import MOST_UNCHECKED
 
 if TYPE_CHECKING:
     from csg_torch.report.results import Report
-
-_MOST_UNCHECKED = 0.1
 
 
 class ShiftFound(Exception):
@@ -36,10 +35,10 @@ class Gates:
         for summary in report.summary_records:
             if summary["shifted"] is None:
                 raise InputError(f"The gate cannot pass: {_name(summary)} has no verdict. {summary['note']}")
-            if (share := summary["unchecked_share"]) > _MOST_UNCHECKED:
+            if (share := summary["unchecked_share"]) > MOST_UNCHECKED:
                 raise InputError(
                     f"The gate cannot pass: {share:.1%} of the images of {_name(summary)} could not be read or "
-                    f"scored, and the limit is {_MOST_UNCHECKED:.0%}. {summary['note']}"
+                    f"scored, and the limit is {MOST_UNCHECKED:.0%}. {summary['note']}"
                 )
 
 

@@ -19,6 +19,7 @@ import torch
 
 from csg_torch.data.mapped import MappedArray
 from csg_torch.errors import InputError
+from csg_torch.runtime.devices import free_memory
 
 Members = Mapping[str, Callable[[], Any]]
 """Arrays by name, each loaded when it is called."""
@@ -42,9 +43,7 @@ def named_errors(path: Path, kind: str, *also: type[Exception]) -> Iterator[None
 
 
 def require_memory(what: object, size: int) -> None:
-    import psutil
-
-    if size > (free := psutil.virtual_memory().available):
+    if size > (free := free_memory(torch.device("cpu"))):
         raise InputError(
             f"{what} takes {size / 1e9:,.1f} GB to load, and {free / 1e9:,.1f} GB are free. "
             "Store it as .npy or as image files, which are read on demand."

@@ -15,9 +15,8 @@ from csg_torch.engine.reference import Reference
 from csg_torch.engine.scenes import same_scene_chance
 from csg_torch.errors import InputError
 from csg_torch.records import Proportions
+from csg_torch.settings import ONE_CLASS
 from csg_torch.stats.proportions import estimate_mix, proportions_p
-
-ONE_CLASS = "all"
 
 # Matching a mix that has not changed only costs power, but a change too small to prove can still read as shift.
 _MATCH_BELOW_P = 0.3
@@ -62,7 +61,9 @@ def common_classes(reference: Reference, target: Source) -> Classes:
     return Classes(labels, reference.codes, positions[target.labels.codes], counts)
 
 
-def counted_proportions(classes: Classes, seed: int, same_scene: Callable[[], float] = float) -> Proportions | None:
+def counted_proportions(
+    classes: Classes, seed: int, same_scene: Callable[[], float] = lambda: 0.0
+) -> Proportions | None:
     if classes.counts is None:
         return None
     ours, theirs = (classes.counts / classes.counts.sum(1, keepdims=True)).tolist()

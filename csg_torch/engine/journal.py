@@ -46,24 +46,24 @@ class Journal:
         self._identity = json.loads(json.dumps(identity | {"list of targets": list(self._positions)}))
         earlier = self._earlier()
         self._written = earlier.get("written", {})
+        results = self._results()
         if not self._overwrite:
-            self._require_own_results()
-        has_results = bool(self._results())
-        complete = earlier.get("digests") if has_results else None
+            self._require_own(results)
+        complete = earlier.get("digests") if results else None
         paths, entries = list(self._home.glob("*.rows")), []
         if (difference := self._difference(earlier.get("identity"))) is None:
             entries = [] if complete else [entry for path in paths for entry in _read(path)]
             digests = enumerate(complete) if complete else ((self._position(e), e.digest) for e in entries)
             self._digests = dict(digests)
             difference = self._changed_target(targets, progress)
-        if difference and (paths or has_results) and not self._overwrite:
+        if difference and (paths or results) and not self._overwrite:
             raise other_results(self._folder, difference)
         self.was_complete = bool(complete) and not self._overwrite
         if difference or (complete and self._overwrite):
             self._clear()  # Before the new identity is written, so that old rows never stand under it
             entries, self._digests = [], {}
         if not self.was_complete:
-            self._record(self._results())
+            self._record(results)
         return entries
 
     def add(self, batch: Sequence[Finished]) -> None:
@@ -77,7 +77,7 @@ class Journal:
 
     def finish(self, save: Callable[[], object], complete: bool) -> None:
         if not self._overwrite:
-            self._require_own_results()
+            self._require_own(self._results())
         self._record(_SAVING, self.was_complete)
         save()
         self._record(self._results(), complete)
@@ -131,9 +131,9 @@ class Journal:
                     found[name] = hashlib.file_digest(file, "sha256").hexdigest()
         return found
 
-    def _require_own_results(self) -> None:
+    def _require_own(self, results: dict[str, str]) -> None:
         if isinstance(self._written, dict):
-            for name, digest in self._results().items():
+            for name, digest in results.items():
                 if self._written.get(name) != digest:
                     raise other_results(self._folder, f"this run did not write the {name} that is there")
 

@@ -20,7 +20,7 @@ def scenes(prints: Tensor, are_features: bool = False) -> np.ndarray:
 
 def scenes_by_class(prints: Tensor, codes: np.ndarray) -> np.ndarray:
     found = np.arange(len(codes))
-    for members in draws.by_class(found.copy(), codes, 1):
+    for members in draws.by_class(found, codes, 1):
         if len(members):
             found[members] = members[scenes(prints[torch.from_numpy(members)])]
     return found

@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from csg_torch.report.text import shortened
+from csg_torch.settings import MOST_UNCHECKED, ONE_CLASS
 
 if TYPE_CHECKING:
     from csg_torch.report.complexity_result import Complexity
@@ -18,7 +19,6 @@ Record = dict[str, Any]
 SIZES = ((0.4, "very large"), (0.7, "large"), (0.9, "moderate"), (1.0, "slight"))  # Each up to that CSG
 _MOST_NAMED = 3
 _LONGEST_NAME = 60
-_MOST_UNCHECKED = 0.1
 _PLACES = {
     "texture": "The change is in texture, as with noise, blur or compression.",
     "content": "The change is in content, as with other subjects, poses or lighting.",
@@ -97,7 +97,7 @@ def class_notes(rows: Sequence[Record]) -> list[tuple[str, str]]:
 
 
 def unlabelled(rows: Iterable[Record]) -> bool:
-    return all(row["label"] == "all" for row in rows)
+    return all(row["label"] == ONE_CLASS for row in rows)
 
 
 def _grouped(pairs: Iterable[tuple[object, str | None]]) -> list[tuple[str, str]]:
@@ -179,7 +179,7 @@ def _cautions(report: "Report") -> list[str]:
     kinds = {
         "Failed, and so not checked: {}.": lambda s: s["error"],
         "Over a tenth of the images could not be read or scored in {}.": (
-            lambda s: not s["error"] and s["unchecked_share"] > _MOST_UNCHECKED
+            lambda s: not s["error"] and s["unchecked_share"] > MOST_UNCHECKED
         ),
         "Scored, but with no verdict: {}.": lambda s: report.shifted and s["classes"] and s["shifted"] is None,
         "Class proportions differ from the reference's in {}.": lambda s: s["proportions_changed"],
