@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
@@ -5,14 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
+from sklearn.manifold._barnes_hut_tsne import gradient as barnes_hut_gradient
 
 import csg_torch as csg
 from benchmarks.baseline import layout_quality, our_affinities, sklearn_affinities, sklearn_tsne
 from csg_torch.neighbors.points import on_grid, within
 from csg_torch.neighbors.search import nearest
-from csg_torch.tsne import descent_numba, descent_torch
-from csg_torch.tsne.affinities import NEIGHBOR_COUNT, affinities
-from csg_torch.tsne.phase import Phase
+from csg_torch.tsne import descent_numba, descent_torch, schedule, tree, tree_forces
+from csg_torch.tsne.affinities import NEIGHBOR_COUNT, Graph, affinities
+from csg_torch.tsne.phase import Phase, learning_rates
 from csg_torch.tsne.schedule import descent_for
 from csg_torch.tsne.start import pca_start
 
@@ -70,7 +73,8 @@ def test_gradient_equals_autograds_of_the_kl_divergence():
 
 
 @pytest.mark.parametrize("sizes", [[3, 4, 5], [15, 16, 17, 37], [129, 300, 8], [2900]])
-def test_kernel_matches_the_reference(sizes, device):
+def test_kernel_matches_the_reference(sizes, device, monkeypatch):
+    monkeypatch.setattr(descent_numba, "LARGEST_EXACT", max(sizes))
     assert_matches_reference(descent_for(torch.device(device)), sizes, device)
 
 
@@ -85,14 +89,69 @@ def test_a_problem_shared_by_threads_has_the_bits_of_one_thread():
     assert torch.equal(*results)
 
 
+def repulsion(y, largest_exact):
+    """Of a layout [n,2], from one step without attraction, which is -rate × 0.8 × the gradient."""
+    n, lengths = len(y), torch.tensor([len(y)])
+    graph = Graph(torch.zeros(n + 1, dtype=torch.int64), torch.zeros(8, dtype=torch.int32), torch.zeros(8))
+    with patch.object(descent_numba, "LARGEST_EXACT", largest_exact):
+        moved = descent_numba.descend(y[None], graph, lengths, Phase(1, 0.0, 0.5))[0]
+    return (moved - y).double() / (4 * 0.8 * learning_rates(lengths))
+
+
+def tree_error(y):
+    exact = repulsion(y, len(y))
+    return (repulsion(y, 0) - exact).norm() / exact.norm()
+
+
+@pytest.mark.parametrize("size", [513, 2000, 16_385])
 @pytest.mark.parametrize("scale", [1e-5, 0.3, 10])
-def test_a_very_large_problem_moves_as_it_would_with_exact_repulsion(scale, monkeypatch):
-    y, graph, lengths = ragged_problems([descent_numba.LARGEST_EXACT + 1])
-    y = y.clamp(-10, 10) * scale / 5
-    steps = [descent_numba.descend(y, graph, lengths, Phase(1, 0.0, 0.5)) - y]
-    monkeypatch.setattr(descent_numba, "LARGEST_EXACT", 10**6)
-    steps.append(descent_numba.descend(y, graph, lengths, Phase(1, 0.0, 0.5)) - y)
-    assert 0 < (steps[0] - steps[1]).norm() < 0.01 * steps[1].norm()
+def test_the_tree_repels_within_one_percent_of_the_exact_sum(size, scale):
+    assert (
+        0 < tree_error(torch.randn(size, 2, generator=torch.Generator().manual_seed(size)).clamp(-2, 2) * scale) < 0.01
+    )
+
+
+@given(st.integers(2, 700), st.sampled_from([2, 5, 1000]), st.sampled_from([0, 1]), st.booleans())
+def test_the_tree_holds_each_point_once_with_true_moments_and_opens_to_the_exact_sum(size, levels, height, reorder):
+    y = np.float32(np.random.default_rng(size).integers(levels, size=(size, 2)) * [9, 9 * height] / levels)
+    built = tree.empty_tree(size)
+    tree.refresh(built, y.ravel(), reorder)
+    assert sorted(built.order) == list(range(size))
+    for (begin, end, _), moments in zip(built.nodes, built.moments, strict=True):
+        points = y[built.order[begin:end]].astype(float)
+        offsets = points - points.mean(0)
+        expected = *points.mean(0), len(points), *(offsets.T @ offsets)[np.triu_indices(2)]
+        assert np.allclose(moments[: tree.RADIUS], expected, rtol=1e-4, atol=1e-2)
+        assert moments[tree.RADIUS] > np.linalg.norm(offsets, axis=1).max() - 1e-4
+
+    built.moments[:, tree.REACH] = np.inf
+    pushes, shares = np.full(2 * size, np.nan, np.float32), np.zeros(-(-size // tree_forces.BAND), np.int64)
+    tree_forces.repel(built, tree_forces.empty_walk(built), 0, 1, pushes, shares)
+    offsets = y[:, None].astype(float) - y
+    w = 1 / (1 + np.square(offsets).sum(2))
+    assert np.allclose(-pushes.reshape(2, size).T, (w[..., None] ** 2 * offsets).sum(1), rtol=1e-4, atol=1e-3)
+    assert shares.sum() / tree_forces.SHARE_UNIT == pytest.approx(w.sum() - size, rel=1e-4)
+
+
+def test_the_tree_is_nearer_to_the_exact_sum_than_scikit_learns():
+    y = csg.functional.tsne(digits(1500, 0)[None])[0]
+    theirs, no_edges = np.zeros((1500, 2), np.float32), (np.zeros(1, np.int64), np.zeros(1501, np.int64))
+    barnes_hut_gradient(np.zeros(1, np.float32), y.numpy(), *no_edges, theirs, 0.5, 2, 0, compute_error=False)
+    exact = repulsion(y, len(y))
+    assert tree_error(y) < (exact + torch.from_numpy(theirs)).norm() / exact.norm() < 0.05
+
+
+def test_a_layout_that_exaggeration_shrinks_to_a_spot_opens_into_a_plane(device, monkeypatch):
+    descend = descent_for(torch.device(device))
+
+    def collapsing(y, graph, lengths, phase):
+        return torch.full_like(y, 3e-6) if phase.exaggeration > 1 else descend(y, graph, lengths, phase)
+
+    monkeypatch.setattr(schedule, "descent_for", lambda _: collapsing)
+    points = digits(300, 0)
+    layout = csg.functional.tsne(torch.tensor(points[None], device=device))[0].cpu().numpy()
+    assert PCA().fit(layout).explained_variance_.min() > 1
+    assert layout_quality(points, layout)[1] > 0.98
 
 
 def test_start_is_the_first_two_principal_components():
@@ -103,8 +162,9 @@ def test_start_is_the_first_two_principal_components():
     assert np.allclose(np.abs(found), np.abs(expected) / expected[:, 0].std() * 1e-4, atol=1e-7)
 
 
-def test_layouts_are_as_good_as_scikit_learns(device):
-    problems = [digits(300, seed) for seed in range(8)]
+@pytest.mark.parametrize(("size", "count"), [(300, 8), (900, 2)])
+def test_layouts_are_as_good_as_scikit_learns(size, count, device):
+    problems = [digits(size, seed) for seed in range(count)]
     layouts = csg.functional.tsne(torch.tensor(np.stack(problems), device=device))
     assert layouts.device.type == device
     kl, trust = np.mean([layout_quality(x, y) for x, y in zip(problems, layouts.cpu().numpy(), strict=True)], 0)
@@ -114,8 +174,8 @@ def test_layouts_are_as_good_as_scikit_learns(device):
 
 
 def test_a_problem_has_the_same_bits_alone_and_in_any_batch(device):
-    sizes = [150, 2, 97, 260, 33, 140]
-    x = torch.tensor(np.stack([digits(260, seed) for seed in range(6)]), dtype=torch.float32, device=device)
+    sizes = [150, 2, 97, 260, 33, 140, 530, 600]
+    x = torch.tensor(np.stack([digits(600, seed) for seed in range(8)]), dtype=torch.float32, device=device)
     together = csg.functional.tsne(x, lengths=sizes)
     assert together.isfinite().all()
     assert torch.equal(together, csg.functional.tsne(x, lengths=sizes, max_memory="1MB"))

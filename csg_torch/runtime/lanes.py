@@ -57,8 +57,12 @@ def _call(builder: Any, name: str, result: Any, args: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
 
 
+def _as_bits(builder: Any, mask: Any) -> Any:
+    return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), _INT64)
+
+
 def _count(builder: Any, mask: Any) -> Any:
-    return builder.ctpop(builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), _INT64))
+    return builder.ctpop(_as_bits(builder, mask))
 
 
 @intrinsic
@@ -136,6 +140,25 @@ def total(_: Any, value: Any) -> _Built:
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> _Built:
     name = f"llvm.fmuladd.v{a.lowered.count}f{a.bits}"
     return a(a, a, a), lambda context, builder, signature, args: _call(builder, name, a.lowered, args)
+
+
+@intrinsic
+def clamped(_: Any, values: Any, low: Any, high: Any) -> _Built:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        raised = builder.select(builder.fcmp_ordered(">", args[0], args[1]), args[0], args[1])
+        return builder.select(builder.fcmp_ordered("<", raised, args[2]), raised, args[2])
+
+    return values(values, values, values), build
+
+
+@intrinsic
+def lanes_above(_: Any, values: Any, limits: Any) -> _Built:
+    """A bit for each lane of floats."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _as_bits(builder, builder.fcmp_ordered(">", *args))
+
+    return types.uint64(values, values), build
 
 
 @intrinsic

@@ -1,98 +1,82 @@
-"""The descent on the CPU: a problem a thread, or a large problem's blocks of rows over all threads."""
-
-from concurrent.futures import ThreadPoolExecutor
-from itertools import repeat
+"""The descent on the CPU: a problem a thread, or a large problem's points over all threads, with the same bits."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from csg_torch.runtime.compiling import kernel
 from csg_torch.runtime.lanes import LANES
+from csg_torch.runtime.threads import in_threads
 from csg_torch.tsne import kernels_numba as kernels
+from csg_torch.tsne import tree_forces
 from csg_torch.tsne.affinities import Graph
+from csg_torch.tsne.kernels_numba import GAINS, PAIRS, PLANES, Problem
 from csg_torch.tsne.phase import FAR, Phase, learning_rates
+from csg_torch.tsne.tree import Tree, empty_tree, refresh
+from csg_torch.tsne.tree_forces import BAND, SHARE_UNIT, Walk, empty_walk
 
-# Blocks depend on the size alone, so the sums are the same however many threads share them.
-_PAIRS_PER_BLOCK = 2_000_000
-_MOST_BLOCKS = 64
-LARGEST_EXACT = 16_384  # Larger problems repel through a mesh, and share the threads so that Ctrl-C need not wait.
+LARGEST_EXACT = 512  # Above it, a tree is faster than the sum over all pairs.
+
+_LEAST_SHARED = 3000  # With fewer points, threads would spend a step waking each other.
+_LARGEST_ALONE = 16_384  # So that Ctrl-C need not wait
+_STEPS_AN_ORDER = 16
 
 
 def descend(y: Tensor, graph: Graph, lengths: Tensor, phase: Phase) -> Tensor:
-    result = y.clone()
-    layouts, width = result.numpy(), y.shape[1]
+    result, sizes = y.clone(), lengths.tolist()
+    layouts, rates = result.numpy(), learning_rates(lengths).tolist()
     starts, columns, weights = (part.numpy() for part in graph)
-    problems = [
-        _Problem(layouts[b, :n], (starts[b * width :], columns, weights), phase, rate)
-        for b, (n, rate) in enumerate(zip(lengths.tolist(), learning_rates(lengths).tolist(), strict=True))
-    ]
     threads = torch.get_num_threads()
-    pool = ThreadPoolExecutor(threads)
-    try:
-        shared = [p for p in problems if len(p.blocks) > 2 and (len(problems) < threads or p.n > LARGEST_EXACT)]
-        alone = pool.map(_Problem.run_alone, [p for p in problems if p not in shared])
-        for problem in shared:
-            problem.run_shared(pool, threads)
-        list(alone)
-    finally:
-        pool.shutdown(cancel_futures=True)
+
+    def run(b: int, workers: int = 1) -> None:
+        n, rule = sizes[b], (float(phase.exaggeration), float(phase.momentum), rates[b])
+        problem = Problem(n, *_started(layouts[b, :n]), starts[b * y.shape[1] :], columns, weights, rule)
+        if n <= LARGEST_EXACT:
+            kernels.run_exactly(problem, phase.steps)
+        else:
+            _run_by_tree(problem, phase.steps, workers)
+        layouts[b, :n] = problem.state[PAIRS, : 2 * n].reshape(n, 2)
+
+    least_shared = _LEAST_SHARED if len(sizes) < threads else _LARGEST_ALONE + 1
+    in_threads(run, [b for b, n in enumerate(sizes) if n < least_shared])
+    for b in (b for b, n in enumerate(sizes) if n >= least_shared):
+        run(b, threads)
     return result
 
 
-def _aligned_zeros(rows: int, length: int) -> np.ndarray:
-    # PyTorch aligns to a cache line, and NumPy does not.
-    return torch.zeros(rows, length, dtype=torch.float32).numpy()
+def _started(layout: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The state, and room for pushes and pulls."""
+    n = len(layout)
+    padded = n + -n % LANES
+    rows = torch.zeros(6, 2 * padded, dtype=torch.float32).numpy()  # PyTorch aligns to a cache line; NumPy does not.
+    rows[PAIRS, : 2 * n] = layout.ravel()
+    rows[PLANES] = FAR * (1 - np.arange(2 * padded) % LANES / 32)  # Far from each other too
+    rows[PLANES].reshape(2, padded)[:, :n] = layout.T
+    rows[GAINS] = 1
+    return rows[:4], rows[4], rows[5]
 
 
-class _Problem:
-    """Moves `layout` [n,2] in place."""
+def _run_by_tree(problem: Problem, steps: int, workers: int) -> None:
+    tree, shares = empty_tree(problem.n), np.zeros(-(-problem.n // BAND), np.int64)
+    walks = [empty_walk(tree) for _ in range(workers)]
+    if workers == 1 and problem.n <= _LARGEST_ALONE:
+        _run_alone(problem, tree, walks[0], shares, steps)
+        return
+    for step in range(steps):
+        refresh(tree, problem.state[PAIRS], step % _STEPS_AN_ORDER == 0)
+        in_threads(lambda worker: _forces(problem, tree, walks[worker], shares, worker, workers), range(workers))
+        kernels.move(problem, shares.sum() / SHARE_UNIT)
 
-    def __init__(self, layout: np.ndarray, graph: tuple[np.ndarray, ...], phase: Phase, rate: float) -> None:
-        self.layout, self.graph, self.steps = layout, graph, phase.steps
-        self.rule = float(phase.exaggeration), float(phase.momentum), rate
-        self.n = n = len(layout)
-        padded = -(-n // LANES) * LANES
-        self.state = _aligned_zeros(4, 2 * padded)
-        self.state[kernels.PAIRS, : 2 * n] = layout.ravel()
-        self.state[kernels.PLANES] = FAR * (1 - np.arange(2 * padded) % LANES / 32)  # Far from each other too
-        self.state[kernels.PLANES].reshape(2, padded)[:, :n] = layout.T
-        self.state[kernels.GAINS] = 1
-        count = min(1 << max(n * n // 2 // _PAIRS_PER_BLOCK, 1).bit_length() - 1, _MOST_BLOCKS)
-        # Row i has i pairs, so equal work puts the bounds at square roots.
-        self.blocks = np.append((n * np.sqrt(np.arange(count) / count)).astype(np.int64) // LANES * LANES, n)
-        self.scratch = _aligned_zeros(count, 2 * padded), np.zeros(count), _aligned_zeros(1, 2 * padded)[0]
 
-    def run_alone(self) -> None:
-        kernels.run_steps(self.state, self.blocks, self.graph, self.scratch, self.rule, self.steps)
-        self._finish()
+@kernel
+def _run_alone(problem: Problem, tree: Tree, walk: Walk, shares: np.ndarray, steps: int) -> None:
+    for step in range(steps):
+        refresh(tree, problem.state[PAIRS], step % _STEPS_AN_ORDER == 0)
+        _forces(problem, tree, walk, shares, np.int64(0), np.int64(1))  # Literals would compile it again.
+        kernels.move(problem, shares.sum() / SHARE_UNIT)
 
-    def run_shared(self, pool: ThreadPoolExecutor, threads: int) -> None:
-        pushes, shares, pulls = self.scratch
-        workers = min(threads, len(shares))
 
-        def forces(worker: int, exact: bool) -> None:
-            for block in range(worker, len(shares) * exact, workers):
-                shares[block] = kernels.repel(self.state, self.blocks[block], self.blocks[block + 1], pushes[block])
-            kernels.attract(
-                self.state, self.n * worker // workers, self.n * (worker + 1) // workers, *self.graph, pulls
-            )
-
-        for _ in range(self.steps):
-            exact = self.n <= LARGEST_EXACT or not self._repel_by_mesh(threads)
-            others = pool.map(forces, range(1, workers), repeat(exact))
-            forces(0, exact)
-            list(others)
-            filled = slice(None if exact else 1)
-            kernels.move(self.state, self.n, pushes[filled], shares[filled], pulls, self.rule)
-        self._finish()
-
-    def _repel_by_mesh(self, threads: int) -> bool:
-        from csg_torch.tsne import mesh
-
-        pushes, shares, _ = self.scratch
-        if (total := mesh.repel(self.state[kernels.PLANES], self.n, pushes[0], threads)) is not None:
-            shares[0] = total
-        return total is not None
-
-    def _finish(self) -> None:
-        self.layout[:] = self.state[kernels.PAIRS, : 2 * self.n].reshape(-1, 2)
+@kernel
+def _forces(problem: Problem, tree: Tree, walk: Walk, shares: np.ndarray, worker: int, workers: int) -> None:
+    tree_forces.repel(tree, walk, worker, workers, problem.pushes, shares)
+    kernels.attract(problem, problem.n * worker // workers, problem.n * (worker + 1) // workers)

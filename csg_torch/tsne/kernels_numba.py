@@ -1,10 +1,6 @@
-"""The CPU's kernels. They are serial and release the GIL; `descent_numba` spreads them over threads.
+"""The CPU's kernels. They are serial and release the GIL; `descent_numba` spreads them over threads."""
 
-One problem's state is float32 [4, 2*M]: its layout as (x, y) pairs, the same as a row of x then a row of y, its
-velocity and its gains. M is n rounded up to whole vectors, and the padding is FAR away.
-"""
-
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +23,19 @@ PAIRS, PLANES, VELOCITY, GAINS = range(4)
 _f32 = np.float32
 _Array = np.ndarray
 _ONES_THEN_ZEROS = np.repeat(np.array([1, 0], _f32), LANES)
+
+
+class Problem(NamedTuple):
+    """M is n rounded up to whole vectors, and the padding is FAR away."""
+
+    n: int
+    state: _Array  # [4,2*M]: the layout as (x, y) pairs; the same as a row of x and one of y; its velocity; its gains
+    pushes: _Array  # [2*M], minus the repulsion
+    pulls: _Array  # [2*M]
+    starts: _Array  # These three are a `Graph`'s, from the problem's first row on.
+    columns: _Array
+    weights: _Array
+    rule: tuple[float, float, float]  # Exaggeration, momentum, learning rate
 
 
 @inlined
@@ -60,15 +69,15 @@ def _push_two(planes: _Array, pushes: _Array, j: int, points: Any, keep: Any, su
 
 
 @kernel
-def repel(state: _Array, begin: int, end: int, pushes: _Array) -> float:
-    """Pairs (i, j < i) for rows begin..end: writes minus their repulsion to `pushes` and returns their share of Z."""
-    planes = state[PLANES]
+def repel(problem: Problem) -> float:
+    """Exactly, from the pairs (i, j < i): writes the pushes and returns Z."""
+    planes, pushes = problem.state[PLANES], problem.pushes
     m = len(planes) // 2
     pushes[:] = 0
     zero, one = splat(_f32(0)), splat(_f32(1))
     weight_sum = 0.0
     # Two rows at a time share each load and store of the columns. More would not fit in AVX2's registers.
-    for i in range(begin, end, 2):
+    for i in range(0, problem.n, 2):
         points = (splat(planes[i]), splat(planes[m + i])), (splat(planes[i + 1]), splat(planes[m + i + 1]))
         sums = (zero, zero), (zero, zero), zero
         diagonal, before = i - i % LANES, LANES - i % LANES
@@ -84,10 +93,9 @@ def repel(state: _Array, begin: int, end: int, pushes: _Array) -> float:
 
 
 @kernel
-def attract(
-    state: _Array, begin: int, end: int, starts: _Array, columns: _Array, weights: _Array, pulls: _Array
-) -> None:
-    """Writes sum_j weight_ij w_ij (y_i - y_j) to `pulls` for rows begin..end."""
+def attract(problem: Problem, begin: int, end: int) -> None:
+    """Writes the pulls, sum_j weight_ij w_ij (y_i - y_j), of rows begin..end."""
+    _, state, _, pulls, starts, columns, weights, _ = problem
     pairs = state[PAIRS]
     m = len(pairs) // 2
     zero, one = splat_eight(0), splat_eight(1)
@@ -104,20 +112,15 @@ def attract(
 
 
 @kernel
-def move(
-    state: _Array, n: int, pushes: _Array, shares: _Array, pulls: _Array, rule: tuple[float, float, float]
-) -> None:
-    """One step for every point, from the `pushes` and `shares` of Z of each block of rows."""
+def move(problem: Problem, z: float) -> None:
+    n, state, pushes, pulls, _, _, _, rule = problem
     exaggeration, momentum, rate = _f32(rule[0]), _f32(rule[1]), _f32(rule[2])
-    pairs, planes, push = state[PAIRS], state[PLANES], pushes[0]
+    pairs, planes = state[PAIRS], state[PLANES]
     m = len(planes) // 2
-    for block in range(1, len(pushes)):
-        for j in range(0, 2 * m, LANES):
-            store(push, j, load(push, j) + load(pushes[block], j))
-    pull_scale, push_scale = _f32(2 * exaggeration / n), _f32(4 / shares.sum())
+    pull_scale, push_scale = _f32(2 * exaggeration / n), _f32(4 / z)
     for first in (0, m):
         y, velocity, gains = planes[first:], state[VELOCITY, first:], state[GAINS, first:]
-        pulled, pushed = pulls[first:], push[first:]
+        pulled, pushed = pulls[first:], pushes[first:]
         for i in range(n):
             g = pull_scale * pulled[i] + push_scale * pushed[i]
             gain = gains[i] + _f32(GAIN_RISE) if velocity[i] * g < 0 else gains[i] * _f32(GAIN_FALL)
@@ -129,18 +132,8 @@ def move(
 
 
 @kernel
-def run_steps(
-    state: _Array,
-    blocks: _Array,
-    graph: tuple[_Array, _Array, _Array],
-    scratch: tuple[_Array, _Array, _Array],
-    rule: tuple[float, float, float],
-    steps: int,
-) -> None:
-    n = blocks[-1]
-    pushes, shares, pulls = scratch
+def run_exactly(problem: Problem, steps: int) -> None:
     for _ in range(steps):
-        for block in range(len(shares)):
-            shares[block] = repel(state, blocks[block], blocks[block + 1], pushes[block])
-        attract(state, 0, n, graph[0], graph[1], graph[2], pulls)
-        move(state, n, pushes, shares, pulls, rule)
+        z = repel(problem)
+        attract(problem, np.int64(0), problem.n)  # A literal would compile it again.
+        move(problem, z)

@@ -10,10 +10,10 @@ from csg_torch.neighbors.points import on_grid, within
 from csg_torch.neighbors.search import Neighbors, nearest
 from csg_torch.tsne.affinities import NEIGHBOR_COUNT, affinities
 from csg_torch.tsne.phase import Descent, Phase
-from csg_torch.tsne.start import pca_start
+from csg_torch.tsne.start import START_SCALE, pca_start
 
 PHASES = Phase(steps=250, exaggeration=12.0, momentum=0.5), Phase(steps=750, exaggeration=1.0, momentum=0.8)
-MAX_POINTS = 250_000  # Time grows with the square of the size.
+MAX_POINTS = 250_000  # The search for neighbours takes time by the square of the size.
 
 
 def require_within_limit(what: str, count: int, projection: str) -> None:
@@ -34,12 +34,21 @@ def lay_out(
 ) -> Tensor:
     """[B,N,D] -> [B,N,2] float32, with zeros as padding."""
     x = on_grid(x, lengths)
-    y = pca_start(x, lengths, seed)
+    start = pca_start(x, lengths, seed)
     graph = affinities(search(x, lengths, NEIGHBOR_COUNT, tile_bytes), lengths, tile_bytes)
-    descend = descent_for(x.device)
-    for phase in PHASES:
-        y = descend(y, graph, lengths, phase)
-    return y.masked_fill(~within(lengths, y.shape[1])[..., None], 0)
+    descend, (early, late) = descent_for(x.device), PHASES
+    padding = ~within(lengths, x.shape[1])[..., None]
+    y = descend(start, graph, lengths, early).masked_fill(padding, 0)
+    return descend(_parted(y, start), graph, lengths, late).masked_fill(padding, 0)
+
+
+def _parted(y: Tensor, start: Tensor) -> Tensor:
+    """Exaggeration can shrink a layout until rounding merges its points, which would then stay on a line or a spot.
+
+    So it is moved to the origin, where floats are dense, and one rounding's worth of the start is added.
+    """
+    rounding = y.abs().amax((1, 2), keepdim=True) * torch.finfo(y.dtype).eps
+    return y - y[:, :1] + start * (rounding / START_SCALE)
 
 
 def descent_for(device: torch.device) -> Descent:
