@@ -1,4 +1,8 @@
-"""Exact products of bytes on a CPU that has no instruction for them: as 16-bit integers, sixteen at a time."""
+"""Exact products of bytes on a CPU that has no instruction for them: as 16-bit integers, sixteen at a time.
+
+Two dimensions of a point multiply the same two of sixteen queries at once. Where a group of points is black in both, as
+digits mostly are, those dimensions are skipped.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,76 +16,151 @@ from numba.extending import intrinsic
 from torch import Tensor
 
 from csg_torch.runtime.batching import slices
-from csg_torch.runtime.compiling import kernel
+from csg_torch.runtime.compiling import inlined, kernel
 from csg_torch.runtime.threads import in_threads
 
-_LANES = 16
-_ROWS, _COLUMNS = 4, 2  # Their sums and operands fit in AVX2's registers.
+_GROUP, _PANEL = 4, 16  # Points and queries whose sums and operands fit in AVX2's registers
 _BLOCK_BYTES = 192 << 10  # Of widened points, which stay in the cache while every query meets them
-_POINTS_A_TASK = 512
+_POINTS_A_TASK = 128 * _GROUP
+_BYTES_A_TASK = 1 << 20
+_BLACK = -128
 
 _INT32 = ir.IntType(32)
-_WORDS, _PRODUCTS = ir.VectorType(ir.IntType(16), _LANES), ir.VectorType(_INT32, _LANES)
-_SUMS = ir.VectorType(_INT32, _LANES // 2)
+_WORDS, _PRODUCTS, _SUMS = ir.VectorType(ir.IntType(16), 16), ir.VectorType(_INT32, 16), ir.VectorType(_INT32, 8)
+_at = np.uint64  # Numba checks a signed index for being negative.
 
 
 def byte_products(a: Tensor, b: Tensor) -> Tensor:
     """int8 [B,Q,D], [B,N,D] -> int32 [B,Q,N]."""
     count, queries, dimensions = a.shape
-    width = dimensions + -dimensions % _LANES
-    asked = np.zeros((count, queries + -queries % _ROWS, width), np.int16)
+    pairs = -(-dimensions // 2)
+    asked = np.zeros((count, queries + -queries % _PANEL, 2 * pairs), np.int16)
     asked[:, :queries, :dimensions] = a.numpy()
-    points, products = b.contiguous().numpy(), np.empty((count, queries, b.shape[1]), np.int32)
-    block_rows = _COLUMNS * int(np.clip(_BLOCK_BYTES // (2 * width * _COLUMNS), 1, _POINTS_A_TASK // _COLUMNS))
+    panels = np.ascontiguousarray(asked.view(np.int32).reshape(count, -1, _PANEL, pairs).swapaxes(2, 3))
+    offsets = asked.sum(2, dtype=np.int32) * _BLACK
+    points, products = b.contiguous().numpy(), np.empty((*asked.shape[:2], b.shape[1]), np.int32)
+    groups = int(np.clip(_BLOCK_BYTES // (4 * pairs * _GROUP), 1, _POINTS_A_TASK // _GROUP))
 
     def multiply(task: tuple[int, slice]) -> None:
         problem, part = task
-        _multiply(asked[problem], points[task], np.zeros((block_rows, width), np.int16), products[problem], part.start)
+        lit = np.empty(part.stop - part.start, np.int32)
+        _count_lit(points[task], lit)
+        order = lit.argsort().astype(_at) + _at(part.start)  # Dark points then share their groups.
+        block = np.zeros((groups * _GROUP, 2 * pairs), np.int16)
+        scratch = block, block.view(np.int32), np.empty((groups, pairs + 1), np.uint32)
+        sums = np.empty((_GROUP, _PANEL), np.int32)
+        _multiply(panels[problem], offsets[problem], points[problem], order, scratch, sums, products[problem])
 
     in_threads(multiply, ((at, part) for at in range(count) for part in slices(b.shape[1], 1, _POINTS_A_TASK)))
-    return torch.from_numpy(products)
+    return torch.from_numpy(products[:, :queries])
+
+
+def byte_norms(rows: Tensor) -> Tensor:
+    """int8 [N,D] -> float64 [N], squared."""
+    points, norms = rows.contiguous().numpy(), np.empty(len(rows))
+    in_threads(lambda part: _square(points[part], norms[part]), slices(len(rows), rows.shape[1], _BYTES_A_TASK))
+    return torch.from_numpy(norms)
+
+
+@inlined
+def dot(a: np.ndarray, b: np.ndarray) -> Any:
+    total = np.int32(0)
+    for dimension in range(len(a)):
+        total = np.int32(total + np.int32(a[dimension]) * np.int32(b[dimension]))
+    return total
 
 
 @kernel
-def _multiply(asked: np.ndarray, points: np.ndarray, block: np.ndarray, products: np.ndarray, first: int) -> None:
-    """Fills the columns of `products` from `first` on. `asked` and the scratch `block` are padded with zeros."""
-    for begin in range(0, len(points), len(block)):
-        size = min(len(block), len(points) - begin)
-        for j in range(size):
-            narrow, wide = points[begin + j], block[j]
+def _square(points: np.ndarray, norms: np.ndarray) -> None:
+    for j in range(len(points)):
+        norms[j] = dot(points[j], points[j])
+
+
+@kernel
+def _count_lit(points: np.ndarray, lit: np.ndarray) -> None:
+    """Among the first dimensions, which is enough to sort by."""
+    for j in range(len(points)):
+        point, count = points[j], np.int32(0)
+        for dimension in range(min(len(point), 512)):
+            count = np.int32(count + np.int32(point[dimension] != _BLACK))
+        lit[j] = count
+
+
+@kernel
+def _multiply(
+    panels: np.ndarray,
+    offsets: np.ndarray,
+    points: np.ndarray,
+    order: np.ndarray,
+    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+    sums: np.ndarray,
+    products: np.ndarray,
+) -> None:
+    """Fills the columns of `products` that `order` names. `offsets` make up for taking black as 0."""
+    block, paired, lit = scratch
+    for begin in range(0, len(order), len(block)):
+        chosen = order[begin : begin + len(block)]
+        for j in range(len(chosen)):
+            narrow, wide = points[chosen[j]], block[j]
             for dimension in range(len(narrow)):
-                wide[dimension] = narrow[dimension]
-        for i in range(0, len(products), _ROWS):
-            for j in range(0, size, _COLUMNS):
-                sums = _tile(asked[i], block[j], block.shape[1])
-                for row in range(min(_ROWS, len(products) - i)):
-                    for column in range(min(_COLUMNS, size - j)):
-                        products[i + row, first + begin + j + column] = sums[row * _COLUMNS + column]
+                wide[dimension] = narrow[dimension] - _BLACK
+        for j in range(0, len(chosen), _GROUP):
+            _list_lit(paired[j:], lit[j // _GROUP])
+        for panel in range(len(panels)):
+            rows, added = products[panel * _PANEL :], offsets[panel * _PANEL :]
+            for j in range(0, len(chosen), _GROUP):
+                listed = lit[j // _GROUP]
+                _tile(panels[panel], paired[j:], listed, listed[-1], sums)
+                for member in range(min(_GROUP, len(chosen) - j)):
+                    column = chosen[_at(j + member)]
+                    for row in range(_PANEL):
+                        rows[row, column] = sums[member, row] + added[row]
+
+
+@inlined
+def _list_lit(group: np.ndarray, listed: np.ndarray) -> None:
+    """The pairs of dimensions in which any of the group is not black, and in the last place their number."""
+    count = _at(0)
+    for pair in range(group.shape[1]):
+        listed[pair] = group[0, pair] | group[1, pair] | group[2, pair] | group[3, pair]
+    for pair in range(group.shape[1]):
+        is_lit = listed[pair] != 0
+        listed[count] = pair
+        count += _at(is_lit)
+    listed[-1] = count
 
 
 @intrinsic
-def _tile(_: Any, asked: Any, points: Any, width: Any) -> tuple[Any, Callable[..., Any]]:
-    """The products of the rows that follow on from one query and one point, in row-major order."""
+def _tile(_: Any, panel: Any, group: Any, listed: Any, count: Any, sums: Any) -> tuple[Any, Callable[..., Any]]:
+    """Writes the products of a panel [pairs,_PANEL] and a group's rows [pairs], over the first `count` listed pairs."""
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        starts = [context.make_array(kind)(context, builder, args[at]).data for at, kind in enumerate((asked, points))]
-        index = args[2].type
-        totals = [cgutils.alloca_once_value(builder, _SUMS(None)) for _ in range(_ROWS * _COLUMNS)]
-
-        def loaded(start: Any, row: int, dimension: Any) -> Any:
-            address = builder.gep(start, [builder.add(builder.mul(args[2], index(row)), dimension)])
-            return builder.sext(builder.load(builder.bitcast(address, _WORDS.as_pointer()), align=2), _PRODUCTS)
-
-        with cgutils.for_range_slice(builder, index(0), args[2], index(_LANES)) as (dimension, _):
-            rows = [loaded(starts[0], row, dimension) for row in range(_ROWS)]
-            columns = [loaded(starts[1], column, dimension) for column in range(_COLUMNS)]
-            for total, product in zip(totals, [builder.mul(r, c) for r in rows for c in columns], strict=True):
-                # LLVM makes one instruction of a product whose neighbouring lanes are added.
-                even, odd = (builder.shuffle_vector(product, product, _SUMS([*range(n, _LANES, 2)])) for n in (0, 1))
-                builder.store(builder.add(builder.load(total), builder.add(even, odd)), total)
-        reduce = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(_INT32, [_SUMS]), f"llvm.vector.reduce.add.v{_SUMS.count}i32"
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        queries, points, pairs, out = (
+            context.make_array(signature.args[at])(context, builder, args[at]) for at in (0, 1, 2, 4)
         )
-        return cgutils.pack_array(builder, [builder.call(reduce, [builder.load(total)]) for total in totals])
+        index, width = args[3].type, builder.extract_value(points.shape, 1)
+        totals = [cgutils.alloca_once_value(builder, _SUMS(None)) for _ in range(_GROUP * _PANEL // 8)]
 
-    return types.UniTuple(types.int32, _ROWS * _COLUMNS)(asked, points, types.intp), build
+        def vector_at(array: Any, at: Any) -> Any:
+            return builder.bitcast(builder.gep(array.data, [at]), _SUMS.as_pointer())
+
+        def widened(vector: Any) -> Any:
+            return builder.sext(builder.bitcast(vector, _WORDS), _PRODUCTS)
+
+        def repeated(at: Any) -> Any:
+            vector = builder.insert_element(_SUMS(None), builder.load(builder.gep(points.data, [at])), _INT32(0))
+            return builder.shuffle_vector(vector, vector, _SUMS(None))
+
+        with cgutils.for_range(builder, args[3]) as loop:
+            pair = builder.zext(builder.load(builder.gep(pairs.data, [loop.index])), index)
+            starts = (builder.add(builder.mul(pair, index(_PANEL)), index(at)) for at in range(0, _PANEL, 8))
+            columns = [widened(builder.load(vector_at(queries, start), align=4)) for start in starts]
+            rows = (widened(repeated(builder.add(builder.mul(width, index(row)), pair))) for row in range(_GROUP))
+            for total, product in zip(totals, (builder.mul(r, c) for r in rows for c in columns), strict=True):
+                # LLVM makes one instruction of a product whose neighbouring lanes are added.
+                even, odd = (builder.shuffle_vector(product, product, _SUMS([*range(n, 16, 2)])) for n in (0, 1))
+                builder.store(builder.add(builder.load(total), builder.add(even, odd)), total)
+        for at, total in enumerate(totals):
+            builder.store(builder.load(total), vector_at(out, index(8 * at)), align=4)
+
+    return types.void(panel, group, listed, types.intp, sums), build

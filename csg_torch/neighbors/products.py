@@ -13,7 +13,7 @@ def inner_products(a: Tensor, b: Tensor) -> Tensor:
     """[B,Q,D], [B,N,D] -> [B,Q,N], in float64 or int32."""
     if a.dtype == torch.float64:
         return a @ b.mT
-    if a.device.type == "cpu" and a.shape[2] <= _INT32_DIMENSIONS:
+    if _are_bytes_on_a_cpu(a):
         if not torch.cpu._is_vnni_supported():  # PyTorch's product of bytes is then a plain loop.
             from csg_torch.neighbors.bytes_numba import byte_products
 
@@ -32,9 +32,15 @@ def inner_products(a: Tensor, b: Tensor) -> Tensor:
 def squared_norms(x: Tensor) -> Tensor:
     """[B,N,D] -> [B,N]."""
     rows = x.flatten(0, 1)
+    if _are_bytes_on_a_cpu(x):
+        from csg_torch.neighbors.bytes_numba import byte_norms
+
+        return byte_norms(rows).view(x.shape[:2])
     norms = rows.new_empty(len(rows), dtype=torch.float64)
-    wide = torch.int32 if x.dtype == torch.int8 and x.shape[2] <= _INT32_DIMENSIONS else torch.float64
     for part in slices(len(rows), 8 * x.shape[2], _PIECE_BYTES[x.device.type]):
-        values = rows[part].to(wide, copy=True)
-        norms[part] = values.mul_(values).sum(1, dtype=wide)
+        norms[part] = rows[part].to(torch.float64, copy=True).square_().sum(1)
     return norms.view(x.shape[:2])
+
+
+def _are_bytes_on_a_cpu(x: Tensor) -> bool:
+    return x.dtype == torch.int8 and x.device.type == "cpu" and x.shape[2] <= _INT32_DIMENSIONS
