@@ -1,38 +1,48 @@
-import multiprocessing
+import signal
 import threading
 import time
 
 import pytest
 import torch
 
+from csg_torch.runtime import threads
 from csg_torch.runtime.threads import in_threads
 
 
-@pytest.fixture(autouse=True)
-def three_threads():
+@pytest.fixture(autouse=True, params=["torch's threads", "a pool"])
+def three_threads(request, monkeypatch):
+    if request.param == "a pool":
+        monkeypatch.setattr(threads, "_parallel", None)
     found = torch.get_num_threads()
     torch.set_num_threads(3)
     yield
     torch.set_num_threads(found)
 
 
-def meet_in_threes():
+def test_every_task_runs_once_with_as_many_threads_as_torch_has():
     barrier, done = threading.Barrier(3, timeout=20), []
     in_threads(lambda task: (barrier.wait(), done.append(task)), range(9))
     assert sorted(done) == list(range(9))
 
 
-def test_every_task_runs_once_with_as_many_threads_as_torch_has():
-    meet_in_threes()
+def test_a_task_may_call_torch_and_spread_tasks_of_its_own():
+    sums = []
+    in_threads(lambda size: in_threads(lambda _: sums.append(int(torch.ones(size).sum())), range(2)), [10**5, 10**6])
+    assert sorted(sums) == [10**5, 10**5, 10**6, 10**6]
 
 
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_process_starts_threads_of_its_own():
-    meet_in_threes()
-    child = multiprocessing.get_context("fork").Process(target=meet_in_threes)
-    child.start()
-    child.join()
-    assert child.exitcode == 0
+def test_ctrl_c_stops_the_tasks():
+    done = []
+
+    def work(task):
+        if task == 5:
+            signal.raise_signal(signal.SIGINT)
+        time.sleep(0.01)
+        done.append(task)
+
+    with pytest.raises(KeyboardInterrupt):
+        in_threads(work, range(1000))
+    assert len(done) < 500
 
 
 @pytest.mark.parametrize("in_caller", [True, False])

@@ -54,7 +54,7 @@ def array_source(
     def read(indices: np.ndarray) -> Iterator[Piece]:
         for part in slices(len(indices), each, PIECE_VALUES):
             chosen = np.ascontiguousarray(indices[part])
-            items = as_tensor(name, data[chosen])
+            items = as_tensor(name, _rows(data, chosen))
             if data.ndim == 2:
                 yield Piece(chosen, as_features(items))
             else:
@@ -66,6 +66,11 @@ def array_source(
         return digest_of(as_tensor(name, data[part]) for part in slices(count, each, PIECE_VALUES))
 
     return Source(name, count, shape, read, values, parsed_labels, parsed_groups, content_digest=digest)
+
+
+def _rows(data: Any, chosen: np.ndarray) -> Any:
+    """A tensor's `[]` copies value by value."""
+    return data.index_select(0, torch.tensor(chosen, device=data.device)) if isinstance(data, Tensor) else data[chosen]
 
 
 def image_axes(name: str, shape: Sequence[int], prefer_first: bool) -> str:

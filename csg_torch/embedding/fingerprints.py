@@ -14,6 +14,7 @@ from csg_torch.data.form import resized
 from csg_torch.neighbors.points import centred
 from csg_torch.neighbors.search import nearest_to
 from csg_torch.runtime.devices import Budget
+from csg_torch.runtime.threads import map_chunks
 
 _CHUNK = {"cpu": 256, "cuda": 1 << 16}  # Images. On a CPU, the steps then stay in its cache.
 _LARGEST_SIDE = 32
@@ -24,7 +25,7 @@ _COPY_DISTANCE = 0.05  # As a share of a fingerprint's length
 
 def fingerprints(images: Tensor, level: float) -> Tensor:
     """[n,C,H,W] -> uint8 [n,F]. `level` is the size of a grey level; fainter patterns are not stretched."""
-    return torch.cat([_fingerprints(part, level) for part in images.split(_CHUNK[images.device.type])])
+    return torch.cat(map_chunks(lambda part: _fingerprints(part, level), images.split(_CHUNK[images.device.type])))
 
 
 def _fingerprints(images: Tensor, level: float) -> Tensor:

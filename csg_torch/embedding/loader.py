@@ -11,6 +11,7 @@ from csg_torch.data.source import Piece, Source
 from csg_torch.embedding.base import Embedding
 from csg_torch.embedding.fingerprints import fingerprints
 from csg_torch.errors import InputError
+from csg_torch.runtime.tensors import empty_rows
 
 
 class Embedded(NamedTuple):
@@ -27,16 +28,22 @@ def embed(
     with_fingerprints: bool = True,
 ) -> Embedded:
     """`source` is conformed."""
-    found, features, prints = [], [], []
+    found, prints, filled = [], [], 0
+    features = torch.empty(0)
     for chunk_indices, views in _chunks(read_views(source, indices, embedding), embedding):
         count = len(chunk_indices)
         found.append(chunk_indices)
-        features.append(embedding(views)[:count])
+        rows = embedding(views)[:count]
+        if not filled:
+            features = empty_rows(len(indices), rows, rows.dtype)
+        features = features.to(torch.promote_types(features.dtype, rows.dtype))
+        features[filled : filled + count] = rows
+        filled += count
         if with_fingerprints and not source.is_features:
             prints.append(fingerprints(views[:, 0], source.values.level)[:count])
         advance(count)
-    joined = torch.cat(features)
-    return Embedded(np.concatenate(found), joined, torch.cat(prints) if prints else joined)
+    features = features[:filled]
+    return Embedded(np.concatenate(found), features, torch.cat(prints) if prints else features)
 
 
 def read_views(source: Source, indices: np.ndarray, embedding: Embedding) -> Iterator[Piece]:

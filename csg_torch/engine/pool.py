@@ -12,6 +12,7 @@ from csg_torch.engine.chooser import Sides
 from csg_torch.engine.plan import Plan
 from csg_torch.engine.reference import Reference
 from csg_torch.records import Images
+from csg_torch.runtime.tensors import empty_rows
 from csg_torch.seeds import host_generator
 from csg_torch.stats.sample import Sample
 
@@ -20,18 +21,25 @@ class Shelf:
     """Memory that one pool after another uses, so that the reference is copied into it once."""
 
     def __init__(self, reference: Reference) -> None:
-        self.reference, self._features = reference, reference.features
+        self.reference, self._features = reference, reference.features[:0]
 
     def holding(self, targets: list[Tensor]) -> Tensor:
-        """The reference's features and then these, which are of one type. It is valid until the next call."""
-        head = self.reference.features
+        """The reference's features and then these, which are of one type. It is valid until the next call.
+
+        Bytes are `centred` here, and not again in each problem.
+        """
+        head, parts = self.reference.features, targets
         end, kind = len(head) + sum(map(len, targets)), torch.promote_types(head.dtype, targets[0].dtype)
         if len(self._features) < end or self._features.dtype != kind:
             self._features = head  # Frees the old one first
-            self._features = torch.cat([head, *targets])
-        else:
-            torch.cat(targets, out=self._features[len(head) : end])
-        return self._features[:end]
+            self._features, parts = empty_rows(end, head, kind), [head, *targets]
+        room = self._features[end - sum(map(len, parts)) : end]
+        for part, place in zip(parts, room.split([len(part) for part in parts]), strict=True):
+            if kind == torch.uint8:
+                torch.bitwise_xor(part, 128, out=place)
+            else:
+                place.copy_(part)
+        return self._features[:end].view(torch.int8 if kind == torch.uint8 else kind)
 
 
 class Pool:

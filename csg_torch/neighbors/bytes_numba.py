@@ -21,8 +21,9 @@ from csg_torch.runtime.threads import in_threads
 
 _GROUP, _PANEL = 4, 16  # Points and queries whose sums and operands fit in AVX2's registers
 _BLOCK_BYTES = 192 << 10  # Of widened points, which stay in the cache while every query meets them
-_POINTS_A_TASK = 128 * _GROUP
+_POINTS_A_TASK = 32 * _GROUP
 _BYTES_A_TASK = 1 << 20
+_STRETCH = 64  # Bytes of a single product that are taken at once
 _BLACK = -128
 
 _INT32 = ir.IntType(32)
@@ -64,9 +65,10 @@ def byte_norms(rows: Tensor) -> Tensor:
 
 @inlined
 def dot(a: np.ndarray, b: np.ndarray) -> Any:
-    total = np.int32(0)
-    for dimension in range(len(a)):
-        total = np.int32(total + np.int32(a[dimension]) * np.int32(b[dimension]))
+    whole = len(a) - len(a) % _STRETCH
+    total = np.int64(_dot_of_stretches(a, b, whole))
+    for dimension in range(_at(whole), _at(len(a))):
+        total += a[dimension] * b[dimension]
     return total
 
 
@@ -78,10 +80,9 @@ def _square(points: np.ndarray, norms: np.ndarray) -> None:
 
 @kernel
 def _count_lit(points: np.ndarray, lit: np.ndarray) -> None:
-    """Among the first dimensions, which is enough to sort by."""
     for j in range(len(points)):
         point, count = points[j], np.int32(0)
-        for dimension in range(min(len(point), 512)):
+        for dimension in range(len(point)):
             count = np.int32(count + np.int32(point[dimension] != _BLACK))
         lit[j] = count
 
@@ -157,10 +158,30 @@ def _tile(_: Any, panel: Any, group: Any, listed: Any, count: Any, sums: Any) ->
             columns = [widened(builder.load(vector_at(queries, start), align=4)) for start in starts]
             rows = (widened(repeated(builder.add(builder.mul(width, index(row)), pair))) for row in range(_GROUP))
             for total, product in zip(totals, (builder.mul(r, c) for r in rows for c in columns), strict=True):
-                # LLVM makes one instruction of a product whose neighbouring lanes are added.
-                even, odd = (builder.shuffle_vector(product, product, _SUMS([*range(n, 16, 2)])) for n in (0, 1))
-                builder.store(builder.add(builder.load(total), builder.add(even, odd)), total)
+                _accumulate(builder, total, product)
         for at, total in enumerate(totals):
             builder.store(builder.load(total), vector_at(out, index(8 * at)), align=4)
 
     return types.void(panel, group, listed, types.intp, sums), build
+
+
+@intrinsic
+def _dot_of_stretches(_: Any, a: Any, b: Any, count: Any) -> tuple[Any, Callable[..., Any]]:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        starts = [context.make_array(signature.args[at])(context, builder, args[at]).data for at in (0, 1)]
+        index, narrow = args[2].type, ir.VectorType(ir.IntType(8), 16).as_pointer()
+        total = cgutils.alloca_once_value(builder, _SUMS(None))
+        with cgutils.for_range_slice(builder, index(0), args[2], index(_STRETCH)) as (begin, _):
+            for at in (builder.add(begin, index(offset)) for offset in range(0, _STRETCH, 16)):
+                loaded = (builder.load(builder.bitcast(builder.gep(start, [at]), narrow), align=1) for start in starts)
+                _accumulate(builder, total, builder.mul(*(builder.sext(vector, _PRODUCTS) for vector in loaded)))
+        reduce = ir.FunctionType(_INT32, [_SUMS]), "llvm.vector.reduce.add.v8i32"
+        return builder.call(cgutils.get_or_insert_function(builder.module, *reduce), [builder.load(total)])
+
+    return types.int32(a, b, types.intp), build
+
+
+def _accumulate(builder: Any, total: Any, product: Any) -> None:
+    # LLVM makes one instruction of a product whose neighbouring lanes are added.
+    even, odd = (builder.shuffle_vector(product, product, _SUMS([*range(n, 16, 2)])) for n in (0, 1))
+    builder.store(builder.add(builder.load(total), builder.add(even, odd)), total)

@@ -15,9 +15,9 @@ PANEL = 3 * WIDE_LANES  # Points whose coordinates lie together, dimension by di
 SLACK = 7  # Keys beyond those needed that a list may keep
 
 _Array = np.ndarray
-_ROWS = 64  # Queries that meet a panel while it is in the cache
+ROWS = 64  # Queries that meet a panel while it is in the cache
 _COLUMNS = np.arange(WIDE_LANES)
-_SIZE, _LIMIT = 0, 1
+SIZE, LIMIT = 0, 1
 
 
 @inlined
@@ -36,9 +36,9 @@ def _plus_times(sums: Any, value: float, panel: Any) -> Any:
 
 
 @kernel
-def _prune(lists: _Array, states: _Array, row: int, needed: int, slack: int) -> None:
+def prune(lists: _Array, states: _Array, row: int, needed: int, slack: int) -> None:
     begin = row * lists.shape[1]
-    size, low, high = states[row, _SIZE], 0, 0
+    size, low, high = states[row, SIZE], 0, 0
     if size <= needed + slack:
         return
     for at in range(size):
@@ -59,23 +59,23 @@ def _prune(lists: _Array, states: _Array, row: int, needed: int, slack: int) -> 
     end = begin
     for at in range(begin, begin + size, WIDE_LANES):
         end = store_below(lists, end, load(lists, at), limits)
-    states[row, _SIZE], states[row, _LIMIT] = passed, limit
+    states[row, SIZE], states[row, LIMIT] = passed, limit
 
 
 @inlined
 def _offer(lists: _Array, states: _Array, row: int, needed: int, distances: Any, first: int) -> None:
     """The distances of one panel, whose first point is `first`."""
-    limits, mask, columns = splat(states[row, _LIMIT]), splat(DISTANCE_MASK), load(_COLUMNS, 0)
+    limits, mask, columns = splat(states[row, LIMIT]), splat(DISTANCE_MASK), load(_COLUMNS, 0)
     a = bits_of(distances[0]) & mask | (columns | splat(first))
     b = bits_of(distances[1]) & mask | (columns | splat(first + WIDE_LANES))
     c = bits_of(distances[2]) & mask | (columns | splat(first + 2 * WIDE_LANES))
     if count_below(a, limits) | count_below(b, limits) | count_below(c, limits):
         begin = row * lists.shape[1]
-        end = store_below(lists, begin + states[row, _SIZE], a, limits)
+        end = store_below(lists, begin + states[row, SIZE], a, limits)
         end = store_below(lists, end, b, limits)
-        states[row, _SIZE] = store_below(lists, end, c, limits) - begin
-        if states[row, _SIZE] > lists.shape[1] - PANEL - WIDE_LANES:
-            _prune(lists, states, row, needed, needed // 2 + SLACK)
+        states[row, SIZE] = store_below(lists, end, c, limits) - begin
+        if states[row, SIZE] > lists.shape[1] - PANEL - WIDE_LANES:
+            prune(lists, states, row, needed, needed // 2 + SLACK)
 
 
 @inlined
@@ -86,21 +86,21 @@ def _distances(products: Any, own_norm: float, norms: Any) -> Any:
 
 
 @kernel
-def _start(states: _Array) -> None:
+def start(states: _Array) -> None:
     for row in range(len(states)):
-        states[row, _SIZE], states[row, _LIMIT] = 0, NO_NEIGHBOR
+        states[row, SIZE], states[row, LIMIT] = 0, NO_NEIGHBOR
 
 
 @kernel
-def _finish(lists: _Array, states: _Array, row: int, skipped: int, keys: _Array) -> None:
-    _prune(lists, states, row, len(keys) - SLACK, SLACK)
+def finish(lists: _Array, states: _Array, row: int, skipped: int, keys: _Array) -> None:
+    prune(lists, states, row, len(keys) - SLACK, SLACK)
     for at in range(len(keys)):
         key = lists[row, at]
-        keys[at] = key if at < states[row, _SIZE] and key & INDEX_MASK != skipped else NO_NEIGHBOR
+        keys[at] = key if at < states[row, SIZE] and key & INDEX_MASK != skipped else NO_NEIGHBOR
 
 
 def workspace(needed: int) -> tuple[_Array, _Array]:
-    return np.empty((_ROWS, 4 * needed + 128), np.int64), np.empty((_ROWS, 2), np.int64)
+    return np.empty((ROWS, 4 * needed + 128), np.int64), np.empty((ROWS, 2), np.int64)
 
 
 @kernel
@@ -117,9 +117,9 @@ def search_points(
     """asked [Q,D] against panels [P,D,PANEL]. Writes each query's least keys, unsorted, to keys [Q,needed+SLACK]."""
     needed, dimensions, last = keys.shape[1] - SLACK, asked.shape[1], len(asked) - 1
     zero = splat(0.0)
-    for begin in range(0, len(asked), _ROWS):
-        end = min(begin + _ROWS, len(asked))
-        _start(states)
+    for begin in range(0, len(asked), ROWS):
+        end = min(begin + ROWS, len(asked))
+        start(states)
         for panel in range(len(panels)):
             # Four queries against a panel fill AVX2's registers. Past the last query, it is repeated.
             for i in range(begin, end, 4):
@@ -138,7 +138,7 @@ def search_points(
                 _offer(lists, states, row + 2, needed, _distances(c, asked_norms[rows[2]], theirs), first)
                 _offer(lists, states, row + 3, needed, _distances(d, asked_norms[rows[3]], theirs), first)
         for i in range(begin, end):
-            _finish(lists, states, i - begin, skipped[i], keys[i])
+            finish(lists, states, i - begin, skipped[i], keys[i])
 
 
 @kernel
@@ -156,8 +156,8 @@ def search_products(
     for i in range(len(products)):
         for j in range(products.shape[1]):
             row[j] = products[i, j]
-        _start(states[:1])
+        start(states[:1])
         for first in range(0, len(norms), PANEL):
             distances = _distances(_loaded(row, first), asked_norms[i], _loaded(norms, first))
             _offer(lists, states, 0, keys.shape[1] - SLACK, distances, first)
-        _finish(lists, states, 0, skipped[i], keys[i])
+        finish(lists, states, 0, skipped[i], keys[i])

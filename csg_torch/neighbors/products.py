@@ -13,11 +13,11 @@ def inner_products(a: Tensor, b: Tensor) -> Tensor:
     """[B,Q,D], [B,N,D] -> [B,Q,N], in float64 or int32."""
     if a.dtype == torch.float64:
         return a @ b.mT
-    if _are_bytes_on_a_cpu(a):
-        if not torch.cpu._is_vnni_supported():  # PyTorch's product of bytes is then a plain loop.
-            from csg_torch.neighbors.bytes_numba import byte_products
+    if takes_bytes_as_words(a):
+        from csg_torch.neighbors.bytes_numba import byte_products
 
-            return byte_products(a, b)
+        return byte_products(a, b)
+    if _are_bytes_on_a_cpu(a):
         products = a.new_empty(*a.shape[:2], b.shape[1], dtype=torch.int32)
         for problem in range(len(a)):
             torch._int_mm(a[problem], b[problem].T, out=products[problem])
@@ -40,6 +40,11 @@ def squared_norms(x: Tensor) -> Tensor:
     for part in slices(len(rows), 8 * x.shape[2], _PIECE_BYTES[x.device.type]):
         norms[part] = rows[part].to(torch.float64, copy=True).square_().sum(1)
     return norms.view(x.shape[:2])
+
+
+def takes_bytes_as_words(x: Tensor) -> bool:
+    """Without VNNI, PyTorch's product of bytes is a plain loop."""
+    return _are_bytes_on_a_cpu(x) and not torch.cpu._is_vnni_supported()
 
 
 def _are_bytes_on_a_cpu(x: Tensor) -> bool:

@@ -1,5 +1,6 @@
-"""Users' arrays as tensors."""
+"""Users' arrays as tensors, and room for large ones."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -29,3 +30,11 @@ def as_tensor(name: str, values: Any) -> Tensor:
     if tensor.is_complex() or tensor.is_meta or tensor.layout != torch.strided:
         raise InputError(f"{name} must be a dense array of real numbers.")
     return tensor.to(_WIDER.get(tensor.dtype, tensor.dtype))
+
+
+def empty_rows(count: int, like: Tensor, dtype: torch.dtype) -> Tensor:
+    """On the host it is NumPy's memory, which asks for huge pages. They fill several times as fast as PyTorch's."""
+    shape = count, *like.shape[1:]
+    if like.device.type != "cpu":
+        return like.new_empty(shape, dtype=dtype)
+    return torch.from_numpy(np.empty(math.prod(shape) * dtype.itemsize, np.uint8)).view(dtype).view(shape)

@@ -1,49 +1,57 @@
-"""Spreading serial kernels that release the GIL over as many threads as torch uses."""
+"""Spreading serial kernels that release the GIL over torch's own threads.
 
-import os
+Those spin for milliseconds after each of torch's operations, so threads of ours would have to share cores with them.
+"""
+
+import ctypes
+import sys
 from collections import deque
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import torch
+from torch import Tensor
 
 Task = TypeVar("Task")
 
-_MOST_HELPERS = 1024
+_Body = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+# OpenMP's entry to a parallel region, as every runtime on Linux names it
+_parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None) if sys.platform == "linux" else None
 
 
 def in_threads(work: Callable[[Task], object], tasks: Iterable[Task]) -> None:
-    """The caller works too. `work` should not call torch, which would start a team of its own in each thread."""
-    waiting = deque(tasks)
+    """An error or Ctrl-C is raised once the other threads have finished their present tasks."""
+    waiting, threads = deque(tasks), torch.get_num_threads()
+    errors: list[BaseException] = []
 
-    def drain() -> None:
+    def drain(_: object = None) -> None:
         try:
-            while True:
+            while not errors:
                 try:
                     task = waiting.popleft()
                 except IndexError:
                     return
                 work(task)
-        finally:
-            waiting.clear()  # An error or Ctrl-C stops the other threads after their present task.
+        except BaseException as error:  # None can pass through OpenMP.
+            errors.append(error)
 
-    helpers = [_helpers().submit(drain) for _ in range(min(torch.get_num_threads(), len(waiting)) - 1)]
-    try:
+    if min(threads, len(waiting)) <= 1:
         drain()
-    finally:
-        started = [helper for helper in helpers if not helper.cancel()]
-        wait(started)
-    for helper in started:
-        helper.result()
+    elif _parallel is not None:
+        _parallel(_Body(drain), None, threads, 0)
+    else:
+        with ThreadPoolExecutor(threads - 1) as pool:
+            pool.map(drain, range(threads - 1))
+            drain()
+    if errors:
+        raise errors[0]
 
 
-@cache
-def _helpers() -> ThreadPoolExecutor:
-    """Started on demand, and kept: a start can take a millisecond while torch's own threads spin."""
-    return ThreadPoolExecutor(_MOST_HELPERS, "csg")
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_helpers.cache_clear)
+def map_chunks(work: Callable[[Tensor], Tensor], chunks: Sequence[Tensor]) -> list[Tensor]:
+    """On a CPU, a chunk a thread: many small operations then stay in one core's cache, and wait for no other."""
+    if chunks[0].device.type != "cpu" or _parallel is None:
+        return [work(chunk) for chunk in chunks]
+    results = list(chunks)
+    in_threads(lambda at: results.__setitem__(at, work(chunks[at])), range(len(chunks)))
+    return results
