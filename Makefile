@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test bench
+.PHONY: demo test bench gpu
 
 demo: $(VENV)/.product
 	$(BIN)/csg demo
@@ -16,6 +16,13 @@ test: $(VENV)/.dev
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# Without PyTorch's caching, an access past the end of a tensor is also past its allocation.
+gpu: $(VENV)/.dev $(VENV)/.bench
+	$(BIN)/python -c "import torch; torch.cuda.init()"
+	$(BIN)/pytest -q -m cuda -rs
+	$(BIN)/python -m benchmarks --device cuda $(ARGS)
+	PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --error-exitcode 1 $(BIN)/pytest -q -m cuda tests/test_tsne.py -k matches_the_reference
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

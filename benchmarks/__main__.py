@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks import common
 
 SPEED = ["tsne", "pipeline", "paper_preset", "estimator", "corruptions", "folders", "neighbors", "back_ends", "report"]
-SPEED += ["width", "scale"]
+SPEED += ["width", "scale", "suites"]
 ANSWERS = ["verdicts", "power", "accuracy", "photographs"]
 
 

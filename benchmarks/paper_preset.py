@@ -65,7 +65,7 @@ def peer_seconds(train, targets):
 
 def main():
     parser = common.parser(__doc__)
-    parser.add_argument("--corruptions", type=int, default=3, help="how many of each suite")
+    parser.add_argument("--corruptions", type=int, default=19, help="how many of each suite, spread over it")
     arguments = parser.parse_args()
     print(common.machine(arguments.device))
     rows = []

@@ -23,15 +23,15 @@ def metric(options):
             yield checked(f"{name}, K = {classes}", difference, 1e-6)
 
 
-def tsne(features):
-    problems = torch.stack([part for part in features.split(400) if len(part) == 400][:12])
+def tsne(features, size):
+    problems = torch.stack([part for part in features.split(size) if len(part) == size][:12])
     layouts, points = csg.functional.tsne(problems).cpu().numpy(), problems.double().cpu().numpy()
     ours, theirs = (
         np.mean([baseline.layout_quality(x, y) for x, y in zip(points, found, strict=True)], 0)
         for found in (layouts, map(baseline.sklearn_tsne, points))
     )
-    yield checked("KL divergence, excess as a share", ours[0] / theirs[0] - 1, 0.02)
-    yield checked("Trustworthiness, shortfall", theirs[1] - ours[1], 0.003)
+    yield checked(f"KL divergence at {size} points, excess as a share", ours[0] / theirs[0] - 1, 0.02)
+    yield checked(f"Trustworthiness at {size} points, shortfall", theirs[1] - ours[1], 0.003)
 
 
 def agreement(what, ours, theirs, perturbed):
@@ -51,6 +51,11 @@ def cuda_against_cpu(detector, train, targets):
 def end_to_end(detector, train, test):
     targets = {"clean": test} | {f"{n} {s}": (csg.corrupt(test[0], n, s), test[1]) for n, s in CHANGES}
     yield from agreement("default", *baseline.pipeline_parity(detector, train, targets).T)
+    if len(train[1]) > 4000:  # Problems of over 512 points, which the CPU repels through a tree
+        first, second = (common.subset(train, slice(half, None, 2)) for half in (0, 1))
+        changed = {f"{n} {s}": (csg.corrupt(second[0], n, s), second[1]) for n, s in CHANGES[:6]}
+        fitted = csg.Detector(device=detector.device).fit(first)
+        yield from agreement("default, larger", *baseline.pipeline_parity(fitted, first, changed).T)
     if detector.device.type == "cuda":
         yield from agreement("CUDA against CPU", *cuda_against_cpu(detector, train, targets))
     train = common.subset(train, ranks_within(train[1]) < 300)
@@ -68,7 +73,7 @@ def main():
     affinities = baseline.our_affinities(points, options.device) - baseline.sklearn_affinities(points)
     rows = [*metric(options), checked("Affinities", np.abs(affinities).max(), 1e-5)]
     if not options.quick:  # t-SNE is chaotic, so the rest means nothing on a small sample.
-        rows += [*tsne(features), *end_to_end(detector, train, test)]
+        rows += [*tsne(features, 400), *tsne(features, 800), *end_to_end(detector, train, test)]
     if not common.show("Parity", rows).holds.all():
         raise SystemExit("Parity does not hold.")
 

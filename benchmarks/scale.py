@@ -36,11 +36,12 @@ def blotches(labels, seed):
     return (patterns[labels].repeat(2, 1).repeat(2, 2) + own).repeat(4, 1).repeat(4, 2)
 
 
-def write_cifar_c(folder, classes, files):
-    """The reference, the suite, and a suite that links to a tenth of its files, rounded up."""
-    labels = np.arange(500 * classes) % classes
+def write_cifar_c(folder, classes, files, each=100):
+    """The reference, a suite that links to a tenth of the files, and the suite. A severity has `each` of a class."""
+    labels = np.arange(5 * each * classes) % classes
     np.savez(folder / "train.npz", images=blotches(labels, 1), labels=labels)
-    clean, rng = blotches(labels[: 100 * classes], 2), np.random.default_rng(3)
+    clean, rng = blotches(labels[: each * classes], 2), np.random.default_rng(3)
+    np.savez(folder / "test.npz", images=clean, labels=labels[: len(clean)])
     suite, tenth = folder / "suite-C", folder / "tenth-C"
     suite.mkdir()
     tenth.mkdir()

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from csg_torch.report.results import Report
     from csg_torch.runtime.progress import Progress
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Cancelled",
     "Complexity",

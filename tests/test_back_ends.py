@@ -152,7 +152,7 @@ def test_auto_keeps_the_built_in_search_elsewhere(monkeypatch):
     for features, points, queries in (
         (wide, 2_000, 2_000),
         (wide, many, 200),
-        (wide[:, :32], many, many),
+        (wide[:, :82], many, many),
         (wide.byte(), many, many),
     ):
         assert fastest_search(features, points, queries) == "torch"

@@ -156,9 +156,10 @@ def test_results_on_features_name_no_embedding():
     assert csg.compare(blobs([20], 0), blobs([20], 1), projection="none").settings["embedding"] == "none"
 
 
-def test_the_decoders_shortcut_for_grey_is_a_transposed_convolution():
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_the_decoders_shortcut_for_few_channels_is_a_transposed_convolution(channels):
     rng = torch.Generator().manual_seed(0)
-    x, weight, bias = (torch.randn(shape, generator=rng) for shape in ((2, 5, 3, 7), (5, 1, 4, 4), (1,)))
+    x, weight, bias = (torch.randn(shape, generator=rng) for shape in ((2, 5, 3, 7), (5, channels, 4, 4), (channels,)))
     torch.testing.assert_close(_doubled(x, weight, bias), torch.conv_transpose2d(x, weight, bias, 2, 1))
 
 

@@ -1,6 +1,5 @@
 """`csg compare`."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,7 +7,7 @@ import typer
 
 import csg_torch
 from csg_torch.cli.gates import Gates
-from csg_torch.cli.options import Json, Out, Overwrite, Quiet, with_settings
+from csg_torch.cli.options import Json, Out, Overwrite, Quiet, print_json, with_settings
 from csg_torch.errors import InputError
 
 if TYPE_CHECKING:
@@ -73,7 +72,7 @@ def deliver(report: "Report", out: Path | None, as_json: bool) -> None:
     from csg_torch.cli import display
 
     if as_json:
-        print(json.dumps(report.to_dict()), flush=True)
+        print_json(report.to_dict())
     else:
         display.show_report(report)
     if out is not None:

@@ -1,6 +1,7 @@
 """Options that several commands share, declared once."""
 
 import inspect
+import json
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -66,3 +67,7 @@ def _count_or_all(name: str, text: str) -> int | None:
     if text != "all" and not text.isdecimal():
         raise InputError(f"--{name.replace('_', '-')} must be a number or 'all', not {text!r}.")
     return None if text == "all" else int(text)
+
+
+def print_json(content: object) -> None:
+    print(json.dumps(content), flush=True)  # A closed pipe must fail here, where it gets its exit code.

@@ -1,6 +1,5 @@
 """`csg demo`, `csg fit`, `csg complexity` and `csg info`."""
 
-import json
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,7 +8,7 @@ import typer
 
 import csg_torch
 from csg_torch.cli.comparing import Page, deliver
-from csg_torch.cli.options import Json, Out, Overwrite, Quiet, with_settings
+from csg_torch.cli.options import Json, Out, Overwrite, Quiet, print_json, with_settings
 from csg_torch.runtime.files import held, writable_file
 
 _DEMO_CORRUPTIONS = ["gaussian_noise", "gaussian_blur", "contrast", "jpeg_compression"]
@@ -82,7 +81,7 @@ def fit(
     path = detector.save(out, thumbnails=thumbnails, overwrite=overwrite)
     fitted = detector.to_dict()
     if as_json:
-        print(json.dumps(fitted), flush=True)
+        print_json(fitted)
     else:
         classes = f"{len(fitted['classes']):,} classes" if fitted["classes"] else "no labels"
         for line in (*fitted["reference_notes"], f"Fitted {reference}: {fitted['count']:,} items, {classes}."):
@@ -106,7 +105,7 @@ def complexity(
     with nullcontext() if out is None else held(out):
         result = csg_torch.complexity(dataset, progress=not quiet, **settings)
         if as_json:
-            print(json.dumps(result.to_dict()), flush=True)
+            print_json(result.to_dict())
         else:
             display.show_complexity(result)
         if out is not None:
@@ -121,6 +120,6 @@ def info(as_json: Json = False) -> None:
 
     machine = describe_machine()
     if as_json:
-        print(json.dumps(machine), flush=True)
+        print_json(machine)
     else:
         display.show_machine(machine)

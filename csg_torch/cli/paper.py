@@ -1,12 +1,11 @@
 """`csg paper`."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from csg_torch.cli.options import Json, Out, Overwrite, Quiet, with_settings
+from csg_torch.cli.options import Json, Out, Overwrite, Quiet, print_json, with_settings
 
 if TYPE_CHECKING:
     from csg_torch.paper.results import Reproduction
@@ -61,7 +60,7 @@ def paper(
         **settings,
     )
     if as_json:
-        print(json.dumps(result.to_dict()))
+        print_json(result.to_dict())
     else:
         _show(result)
     if out is not None:

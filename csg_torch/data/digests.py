@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
-import torch
 from torch import Tensor
+
+from csg_torch.runtime.tensors import bytes_of
 
 Digest = Callable[[], str | None]
 
@@ -18,7 +19,7 @@ def digest_of(parts: Iterable[object]) -> str:
     for part in parts:
         if isinstance(part, Tensor):
             state.update(repr((part.shape[1:], part.dtype)).encode())
-            state.update(part.cpu().contiguous().view(torch.uint8).numpy().data)
+            state.update(bytes_of(part))
         elif isinstance(part, bytes):
             state.update(len(part).to_bytes(8) + part)
         else:

@@ -21,6 +21,7 @@ _BATCH = 64
 _PEAK_RATE = 6e-3
 _LEAK = 0.5  # Nearly linear layers learn most in so few steps: a third less error than ReLU.
 _CHANNELS = (16, 32, 32)
+_FEW_CHANNELS = 4
 _SHRINK = 2 ** len(_CHANNELS)
 
 Weights = dict[str, Tensor]
@@ -45,12 +46,13 @@ def decode(weights: Weights, codes: Tensor, height: int, width: int) -> Tensor:
 
 
 def _doubled(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """A transposed convolution. Into one channel it is slow, so there the four pixels of a square are four channels."""
-    if len(bias) > 1:
+    """A transposed convolution. Into few channels it is slow, so there the four pixels of a square are channels too."""
+    if (channels := len(bias)) > _FEW_CHANNELS:
         return F.conv_transpose2d(x, weight, bias, stride=2, padding=1)
-    kernel = weight.reshape(-1, 2, 2, 2, 2).flip(1, 3).permute(2, 4, 1, 3, 0).reshape(4, 2, 2, -1).permute(0, 3, 1, 2)
-    squares = F.conv2d(x, kernel, bias.repeat(4), padding=1).permute(0, 2, 3, 1).unflatten(3, (2, 2))
-    return squares.transpose(2, 3).reshape(len(x), 1, 2 * x.shape[2] + 2, -1)[..., 1:-1, 1:-1]
+    taps = weight.reshape(-1, channels, 2, 2, 2, 2).flip(2, 4).permute(3, 5, 1, 2, 4, 0)
+    squares = F.conv2d(x, taps.reshape(4 * channels, 2, 2, -1).permute(0, 3, 1, 2), bias.repeat(4), padding=1)
+    rows = squares.permute(0, 2, 3, 1).unflatten(3, (2, -1)).transpose(2, 3)
+    return rows.reshape(len(x), 2 * x.shape[2] + 2, -1, channels)[:, 1:-1, 1:-1].permute(0, 3, 1, 2)
 
 
 def train(images: Tensor, seed: int, advance: Callable[[int], None]) -> Weights:

@@ -15,6 +15,7 @@ from csg_torch.data.form import Form
 from csg_torch.data.values import finite_range
 from csg_torch.embedding.base import Embedding
 from csg_torch.errors import InputError
+from csg_torch.runtime.tensors import bytes_of
 from csg_torch.seeds import device_generator
 
 _CHUNK_PIXELS = {"cpu": 1 << 18, "cuda": 1 << 23}
@@ -106,5 +107,5 @@ def digest_of(weights: Iterable[Any]) -> Tensor:
     for leaf in tree_leaves(list(weights)):
         if isinstance(leaf, Tensor):
             dense = leaf.dequantize() if leaf.is_quantized else leaf.detach().to_dense()
-            digest.update(dense.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+            digest.update(bytes_of(dense))
     return torch.tensor(list(digest.digest()), dtype=torch.uint8)

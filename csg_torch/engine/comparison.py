@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from csg_torch.data.digests import digest_of, file_stamp
 from csg_torch.data.form import Form
 from csg_torch.data.opening import Target
 from csg_torch.data.source import Source
+from csg_torch.embedding.base import Embedding
 from csg_torch.embedding.choice import choose_embedding
 from csg_torch.embedding.network import Network
 from csg_torch.engine import saved
@@ -69,15 +70,20 @@ class Comparison:
     def _form(self) -> Form:
         return self.reference.form if isinstance(self.reference, Reference) else Form.of(self.reference)
 
+    @cached_property
+    def _embedding(self) -> Embedding:
+        if isinstance(self.reference, Reference):
+            return self.reference.embedding
+        return choose_embedding(self._form, self.settings)
+
     def _identity(self) -> dict[str, Any]:
         """All that rows depend on, but for each target's own data."""
-        reference, form = self.reference, self._form
+        reference, form, embedding = self.reference, self._form, self._embedding
         if isinstance(reference, Reference):
             digest: str | None = saved.fit_digest(reference, self.settings)
-            embedding = reference.embedding
         else:
             content = reference.digest()
-            digest, embedding = content and digest_of([content, form]), choose_embedding(form, self.settings)
+            digest = content and digest_of([content, form])
         marks = list(embedding.state().values())  # A network's weights
         if isinstance(embedding, Network) and not isinstance(self.settings.embedding, str):
             # The code of a user's module can change too, and shows in what it makes of fixed noise.
@@ -109,7 +115,7 @@ class Comparison:
     def _fitted(self) -> Reference:
         if isinstance(self.reference, Reference):
             return self.reference
-        return fit_reference(self.reference, self.settings, self.device, self.progress)
+        return fit_reference(self.reference, self.settings, self.device, self.progress, self._embedding)
 
     def _fitted_once(self, journal: Journal) -> Reference:
         """A resumed run goes on with the fit of its first part, even on another device."""

@@ -67,10 +67,13 @@ class Reference:
         return np.arange(self.trained, len(self.indices))
 
 
-def fit_reference(source: Source, settings: Settings, device: torch.device, progress: Callback) -> Reference:
+def fit_reference(
+    source: Source, settings: Settings, device: torch.device, progress: Callback, embedding: Embedding | None = None
+) -> Reference:
+    """`embedding` is the one that the settings name, if it has been built already."""
     form = Form.of(source)
     source = form.conform(source, device)
-    embedding = choose_embedding(form, settings)
+    embedding = embedding or choose_embedding(form, settings)
     scored, codes = draws.random_order(source, settings.seed), draws.class_codes(source)
     training, most = scored[:0], None if settings.score_all else settings.max_per_set
     if isinstance(embedding, Learned):

@@ -22,6 +22,7 @@ from csg_torch.embedding.base import Features, Pixels
 from csg_torch.embedding.choice import choose_embedding
 from csg_torch.engine.reference import Reference
 from csg_torch.errors import InputError
+from csg_torch.runtime.tensors import bytes_of
 from csg_torch.settings import EXPORT_SUFFIX, Settings
 
 FORMAT_VERSION = 1
@@ -67,7 +68,7 @@ def checksum(tensors: Mapping[str, Tensor]) -> str:
     digest = hashlib.sha256()
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
-        digest.update(tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+        digest.update(bytes_of(tensor))
     return digest.hexdigest()
 
 

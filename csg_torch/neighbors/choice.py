@@ -14,8 +14,8 @@ from csg_torch.neighbors.search import Neighbors, nearest
 from csg_torch.neighbors.shortlist import SPARE, nearest_by
 
 # From benchmarks/neighbors.py
-_SHORTLIST_DIMENSIONS, _SHORTLIST_POINTS_A_NEIGHBOR = 32, 64
-_FAISS_DIMENSIONS, _FAISS_POINTS = 64, 10_000
+_SHORTLIST_DIMENSIONS, _SHORTLIST_POINTS_A_NEIGHBOR = 256, 256
+_FAISS_DIMENSIONS, _FAISS_POINTS = 256, 10_000
 _FAISS_QUERY_VALUES = 128_000  # With fewer, FAISS leaves out BLAS.
 
 

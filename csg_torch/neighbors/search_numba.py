@@ -1,6 +1,7 @@
 """The search on the CPU: blocks of queries over all threads."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,19 +21,29 @@ _PAIRS_A_TASK = 1 << 19
 _BOUNDED_DIMENSIONS, _BOUNDED_QUERIES, _BOUNDED_POINTS_A_NEIGHBOR = 1500, 3 * DIRECTIONS, 64
 
 
+class _Search(NamedTuple):
+    keys: np.ndarray  # [B,Q,k+1+SLACK], to be filled. The one more is for the point that is skipped.
+    asked: Tensor
+    asked_norms: Tensor
+    skips: np.ndarray
+    x: Tensor
+    norms: Tensor  # Padded to whole panels
+
+
 def least_keys(
     asked: Tensor, asked_norms: Tensor, x: Tensor, norms: Tensor, skipped: Tensor | None, k: int, tile_bytes: int
 ) -> Tensor:
     lengths = norms.isfinite().cumsum(1).argmax(1).add(1).tolist()
     skips = np.full(asked.shape[:2], -1) if skipped is None else skipped.contiguous().numpy()
-    keys = np.empty((*asked.shape[:2], k + 1 + SLACK), np.int64)  # One more, for the point that is skipped
-    arguments = keys, asked, asked_norms.contiguous(), x, F.pad(norms, (0, -x.shape[1] % PANEL), value=torch.inf), skips
+    keys = np.empty((*asked.shape[:2], k + 1 + SLACK), np.int64)
+    padded = F.pad(norms, (0, -x.shape[1] % PANEL), value=torch.inf)
+    job = _Search(keys, asked, asked_norms.contiguous(), skips, x, padded)
     if x.dtype == torch.float64:
-        _by_points(*arguments, lengths)
+        _by_points(job, lengths)
     elif _suits_bounds(asked, min(lengths), k):
-        _by_bounds(*arguments, lengths, tile_bytes)
+        _by_bounds(job, lengths, tile_bytes)
     else:
-        _by_products(*arguments, tile_bytes)
+        _by_products(job, tile_bytes)
     return torch.from_numpy(keys[..., :k])
 
 
@@ -45,15 +56,8 @@ def _suits_bounds(asked: Tensor, points: int, k: int) -> bool:
     )
 
 
-def _by_points(
-    keys: np.ndarray,
-    asked: Tensor,
-    asked_norms: Tensor,
-    x: Tensor,
-    norms: Tensor,
-    skips: np.ndarray,
-    lengths: list[int],
-) -> None:
+def _by_points(job: _Search, lengths: list[int]) -> None:
+    keys, asked, asked_norms, skips, x, norms = job
     count, width, dimensions = x.shape
     panels, whole = x.new_zeros(count, norms.shape[1] // PANEL, dimensions, PANEL), width // PANEL
     panels.mT[:, :whole] = x[:, : whole * PANEL].unflatten(1, (whole, PANEL))
@@ -70,9 +74,8 @@ def _by_points(
     in_threads(search, ((b, rows) for b in range(count) for rows in blocks))
 
 
-def _by_products(
-    keys: np.ndarray, asked: Tensor, asked_norms: Tensor, x: Tensor, norms: Tensor, skips: np.ndarray, tile_bytes: int
-) -> None:
+def _by_products(job: _Search, tile_bytes: int) -> None:
+    keys, asked, asked_norms, skips, x, norms = job
     own, theirs, row_bytes = asked_norms.numpy(), norms.numpy(), 4 * x.shape[1]
 
     def search(tile: np.ndarray, first: tuple[int, int], task: tuple[int, slice]) -> None:
@@ -88,22 +91,14 @@ def _by_products(
             in_threads(partial(search, tile, (problems.start, rows.start)), tasks)
 
 
-def _by_bounds(
-    keys: np.ndarray,
-    asked: Tensor,
-    asked_norms: Tensor,
-    x: Tensor,
-    norms: Tensor,
-    skips: np.ndarray,
-    lengths: list[int],
-    tile_bytes: int,
-) -> None:
+def _by_bounds(job: _Search, lengths: list[int], tile_bytes: int) -> None:
     from csg_torch.neighbors.bounded_numba import fill_least_keys
 
+    keys, asked, asked_norms, skips, x, norms = job
     for b, n in enumerate(lengths):
         left = fill_least_keys(keys[b], asked[b], asked_norms[b], x[b, :n], norms[b, :n], skips[b])
         if len(left):
             own, rows = slice(b, b + 1), (np.array([[b]]), left[None])
             found = keys[rows]
-            _by_products(found, asked[rows], asked_norms[rows], x[own], norms[own], skips[rows], tile_bytes)
+            _by_products(_Search(found, asked[rows], asked_norms[rows], skips[rows], x[own], norms[own]), tile_bytes)
             keys[rows] = found

@@ -1,4 +1,4 @@
-"""Users' arrays as tensors, and room for large ones."""
+"""Users' arrays as tensors, room for large ones, and their bytes."""
 
 import math
 from typing import Any
@@ -38,3 +38,7 @@ def empty_rows(count: int, like: Tensor, dtype: torch.dtype) -> Tensor:
     if like.device.type != "cpu":
         return like.new_empty(shape, dtype=dtype)
     return torch.from_numpy(np.empty(math.prod(shape) * dtype.itemsize, np.uint8)).view(dtype).view(shape)
+
+
+def bytes_of(tensor: Tensor) -> memoryview:
+    return tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data

@@ -8,7 +8,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -16,8 +16,8 @@ from torch import Tensor
 Task = TypeVar("Task")
 
 _Body = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
-# OpenMP's entry to a parallel region, as every runtime on Linux names it
-_parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None) if sys.platform == "linux" else None
+_torch: Any = ctypes.CDLL(torch._C.__file__) if sys.platform == "linux" else None
+_parallel = getattr(_torch, "GOMP_parallel", None)  # A parallel region, as every OpenMP on Linux names it
 
 
 def in_threads(work: Callable[[Task], object], tasks: Iterable[Task]) -> None:
@@ -36,10 +36,16 @@ def in_threads(work: Callable[[Task], object], tasks: Iterable[Task]) -> None:
         except BaseException as error:  # None can pass through OpenMP.
             errors.append(error)
 
+    def drain_in_region(_: object) -> None:
+        # Within the region a thread is alone, and oneDNN must know that or it waits for ever for a team.
+        torch.get_num_threads()  # A thread's first call sets the count, so it comes first.
+        _torch.omp_set_num_threads(1)
+        drain()
+
     if min(threads, len(waiting)) <= 1:
         drain()
     elif _parallel is not None:
-        _parallel(_Body(drain), None, threads, 0)
+        _parallel(_Body(drain_in_region), None, threads, 0)
     else:
         with ThreadPoolExecutor(threads - 1) as pool:
             pool.map(drain, range(threads - 1))
