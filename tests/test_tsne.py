@@ -162,7 +162,8 @@ def test_start_is_the_first_two_principal_components():
     assert np.allclose(np.abs(found), np.abs(expected) / expected[:, 0].std() * 1e-4, atol=1e-7)
 
 
-@pytest.mark.parametrize(("size", "count"), [(300, 8), (900, 2)])
+# Exactly, and by the tree. At 300 points one problem's KL varies by 5% from run to run, which would drown the limit.
+@pytest.mark.parametrize(("size", "count"), [(500, 6), (900, 2)])
 def test_layouts_are_as_good_as_scikit_learns(size, count, device):
     problems = [digits(size, seed) for seed in range(count)]
     layouts = csg.functional.tsne(torch.tensor(np.stack(problems), device=device))
