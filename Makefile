@@ -21,8 +21,8 @@ bench: $(VENV)/.bench
 gpu: $(VENV)/.dev $(VENV)/.bench
 	$(BIN)/python -c "import torch; torch.cuda.init()"
 	$(BIN)/pytest -q -m cuda -rs
-	$(BIN)/python -m benchmarks --device cuda $(ARGS)
 	PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --error-exitcode 1 $(BIN)/pytest -q -m cuda tests/test_tsne.py -k matches_the_reference
+	$(BIN)/python -m benchmarks --device cuda $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,9 +1,12 @@
 """The reference implementations, scikit-learn and spectral-metric, as the tests and the benchmarks call them."""
 
+from unittest.mock import patch
+
 import numpy as np
 import torch
 from scipy.spatial.distance import pdist, squareform
 from sklearn.manifold import TSNE, trustworthiness
+from sklearn.manifold._barnes_hut_tsne import gradient as barnes_hut_gradient
 from sklearn.manifold._t_sne import _joint_probabilities_nn
 from sklearn.neighbors import NearestNeighbors
 from spectral_metric.estimator import CumulativeGradientEstimator
@@ -12,8 +15,10 @@ from threadpoolctl import threadpool_limits
 import csg_torch as csg
 from csg_torch.neighbors.points import on_grid
 from csg_torch.neighbors.search import nearest
-from csg_torch.tsne.affinities import NEIGHBOR_COUNT, affinities
+from csg_torch.tsne import descent_numba
+from csg_torch.tsne.affinities import NEIGHBOR_COUNT, Graph, affinities
 from csg_torch.tsne.descent_torch import dense_affinities
+from csg_torch.tsne.phase import GAIN_FALL, Phase, learning_rates
 
 
 def perplexity(points):
@@ -44,6 +49,22 @@ def layout_quality(points, layout):
     w = 1 / (1 + pdist(np.asarray(layout, float), "sqeuclidean"))
     q = w[p > 0] / (2 * w.sum())
     return 2 * np.sum(p[p > 0] * np.log(p[p > 0] / q)), trustworthiness(points, layout)
+
+
+def repulsion_errors(y):
+    """How far the CPU's tree and scikit-learn's are from the exact forces on a layout [n,2], as shares of those."""
+    n, lengths = len(y), torch.tensor([len(y)])
+    no_edges = Graph(torch.zeros(n + 1, dtype=torch.int64), torch.zeros(8, dtype=torch.int32), torch.zeros(8))
+
+    def forces(largest_exact):
+        with patch.object(descent_numba, "LARGEST_EXACT", largest_exact):
+            moved = descent_numba.descend(y[None], no_edges, lengths, Phase(1, 0.0, 0.5))[0]
+        return (moved - y).double() / (4 * GAIN_FALL * learning_rates(lengths))
+
+    theirs, exact = np.zeros((n, 2), np.float32), forces(n)
+    edges = np.zeros(1, np.int64), np.zeros(n + 1, np.int64)
+    barnes_hut_gradient(np.zeros(1, np.float32), y.numpy(), *edges, theirs, 0.5, 2, 0, compute_error=False)
+    return [float((found - exact).norm() / exact.norm()) for found in (forces(0), -torch.from_numpy(theirs))]
 
 
 def spectral_metric(points, labels, samples, k, queries=None):

@@ -53,6 +53,11 @@ def timed(call, repeats=1):
     return result, statistics.median(times), max(times) - min(times)
 
 
+def forget_peak(device):
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
+
+
 def peak_megabytes(device):
     """Of the GPU, or of the whole process so far."""
     if device.type == "cuda":

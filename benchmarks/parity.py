@@ -6,6 +6,7 @@ import torch
 import csg_torch as csg
 from benchmarks import baseline, common
 from csg_torch.engine.draws import ranks_within
+from csg_torch.tsne.descent_numba import LARGEST_EXACT
 
 CHANGES = [("fog", 1), ("fog", 3), ("contrast", 1), ("motion_blur", 1), ("saturate", 3), ("snow", 1), ("frost", 2)]
 CHANGES += [("brightness", 5), ("pixelate", 2)]
@@ -32,6 +33,9 @@ def tsne(features, size):
     )
     yield checked(f"KL divergence at {size} points, excess as a share", ours[0] / theirs[0] - 1, 0.02)
     yield checked(f"Trustworthiness at {size} points, shortfall", theirs[1] - ours[1], 0.003)
+    if size > LARGEST_EXACT and features.device.type == "cpu":
+        errors = np.mean([baseline.repulsion_errors(y) for y in torch.from_numpy(layouts)], 0)
+        yield checked("The tree's error in repulsion; the limit is scikit-learn's", *errors)
 
 
 def agreement(what, ours, theirs, perturbed):

@@ -44,6 +44,7 @@ def measure(name, preset, goal, suites, device):
         return [csg.compare(reference, targets, preset=preset, device=device).table for reference, targets in suites]
 
     job()
+    common.forget_peak(device)
     tables, seconds, spread = common.timed(job, 3 if device.type == "cuda" else 1)
     if any(table.csg.isna().any() for table in tables):
         raise SystemExit(f"{name}: some rows were not scored.")

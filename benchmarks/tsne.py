@@ -81,6 +81,7 @@ def case(codes, size, count, sampled, goal, options):
     rng = np.random.default_rng(size)
     x = codes[np.stack([rng.permutation(len(codes))[:size] for _ in range(count)])]
     sample, repeats = x[:sampled].cpu().numpy(), 1 if size > 7000 else 3
+    common.forget_peak(options.device)
     layouts, seconds, spread = common.timed(partial(csg.functional.tsne, x), repeats)
     row = {"points": x.shape[1], "problems": count, "seconds, all": seconds, "range": spread, "ours": seconds / count}
     row["peak MB"], qualities = common.peak_megabytes(options.device), {}

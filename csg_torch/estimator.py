@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from csg_torch.data.labels import Label, Labels, parse_labels
+from csg_torch.engine.draws import by_class
 from csg_torch.errors import InputError, require_choice
 from csg_torch.metric.overlap import Votes, gather_votes, overlap_matrix
 from csg_torch.metric.spectrum import MAX_CLASSES, Spectrum, laplacian, spectrum_of
@@ -101,7 +102,7 @@ class CumulativeGradientEstimator:
 
     def _draw(self, labels: Labels) -> list[np.ndarray]:
         seed = secrets.randbits(63) if self.seed is None else int(self.seed)
-        members = np.split(labels.codes.argsort(kind="stable"), labels.counts.cumsum()[:-1])
+        members = by_class(np.arange(len(labels.codes)), labels.codes, len(labels.classes))
         samples = []
         for label, indices in zip(labels.classes, members, strict=True):
             count = self.M_sample if self.M_sample > 1 else max(self.M_sample * len(indices), 1)

@@ -11,7 +11,7 @@ from csg_torch.corruptions.suites import SUITES
 from csg_torch.data.arrays import array_source, channels_first, image_axes
 from csg_torch.data.opening import open_photos, open_source
 from csg_torch.engine import draws
-from csg_torch.engine.measure import Measured, measure, with_search_chosen
+from csg_torch.engine.measure import Measured, measure, require_within_limit, with_search_chosen
 from csg_torch.engine.reference import fit_reference
 from csg_torch.errors import InputError, require_choice
 from csg_torch.metric.spectrum import MAX_CLASSES
@@ -23,7 +23,6 @@ from csg_torch.runtime.flags import fixed_flags
 from csg_torch.runtime.progress import Callback, Meter, reporting
 from csg_torch.runtime.tensors import as_tensor
 from csg_torch.settings import EVERY_IMAGE, Settings, checked_integer
-from csg_torch.tsne import schedule
 
 
 @fixed_flags()
@@ -38,7 +37,7 @@ def complexity(source: Any, *, progress: bool | Callback | None = None, **given:
         raise InputError(f"complexity needs labels of 2 to {MAX_CLASSES:,} classes, which {opened.name} does not have.")
     counts = opened.labels.counts
     most = min(settings.max_per_set or opened.count, counts.min() if settings.balance else opened.count)
-    schedule.require_within_limit(opened.name, int(np.minimum(counts, most).sum()), settings.projection)
+    require_within_limit(opened.name, int(np.minimum(counts, most).sum()), settings.projection)
 
     with reporting(progress) as callback:
         fitted = fit_reference(opened, settings, device, callback)
@@ -90,7 +89,9 @@ def corrupt(
 
     The suite is CIFAR-C if it has the name, and its severity is then 3 unless given.
     """
-    suite = suite_of(name) if suite is None else suite
+    if suite is None:
+        suite, _, name = str(name).rpartition("/")
+        suite = suite or suite_of(name)
     require_choice("suite", suite, SUITES)
     if severity is None and SUITES[suite].severities != (None,):
         severity = 3

@@ -163,3 +163,11 @@ def test_a_file_cut_short_is_named(tmp_path, name, share):
     (tmp_path / name).write_bytes(data[: int(share * len(data))])
     with pytest.raises(csg.InputError, match=name):
         open_source(tmp_path / name, "")
+
+
+def test_a_dictionary_of_paths_is_targets_whatever_its_keys(tmp_path):
+    features = np.random.default_rng(0).normal(size=(3, 30, 4))
+    for name, part in zip("xy", features[1:], strict=True):
+        np.save(tmp_path / f"{name}.npy", part)
+    report = csg.compare(features[0], {name: tmp_path / f"{name}.npy" for name in "xy"}, projection="none")
+    assert report.summary.target.tolist() == ["x", "y"]

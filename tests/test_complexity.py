@@ -77,3 +77,12 @@ def test_the_command_gives_the_functions_score(tmp_path):
 def test_bad_requests_name_the_cause(source, settings, message):
     with pytest.raises(csg.InputError, match=message):
         csg.complexity(source, **settings)
+
+
+@pytest.mark.parametrize("comparing", [False, True])
+def test_more_points_than_a_search_can_number_are_refused(comparing, monkeypatch):
+    monkeypatch.setattr("csg_torch.engine.measure.MAX_POINTS", 59)
+    with pytest.raises(csg.InputError, match="60 images, and a search takes 59"):
+        csg.compare(blobs([30], 0), blobs([30], 1), **PLAIN) if comparing else csg.complexity(
+            blobs([30, 30], 0), **PLAIN
+        )

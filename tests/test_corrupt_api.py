@@ -281,3 +281,16 @@ def test_the_command_corrupts_the_reference_alone(halves, tmp_path):
     found = {(row["target"], row["severity"]): row["shifted"] for row in json.loads(result.stdout)["summary"]}
     assert list(found) == [("clean", None), ("brightness", 1), ("brightness", 5), ("stripe", None)]
     assert (found["clean", None], found["stripe", None]) == (False, True)
+
+
+def test_two_suites_versions_of_one_corruption_are_never_pooled(halves):
+    with pytest.raises(csg.InputError, match="Two sets are named 'fog'"):
+        csg.compare(*halves, corrupt=["fog", "mnist-c/fog"], preset="paper")
+    table = csg.compare(*halves, corrupt={"fog": "fog", "m": "mnist-c"}, severities=[1, 2], preset="paper").table
+    images = table.groupby("target").n_target.sum()
+    assert set(images.index) == {"clean", "fog", *(f"m/{name}" for name in SUITES["mnist-c"].recipes)}
+    assert images["fog"] == 2 * images["m/fog"] == 2 * len(halves[1][1])
+
+
+def test_a_name_may_give_its_suite():
+    assert torch.equal(csg.corrupt(COLOUR, "mnist-c/fog"), csg.corrupt(COLOUR, "fog", suite="mnist-c"))

@@ -243,7 +243,7 @@ def test_threads_read_together_in_order_and_not_far_ahead(monkeypatch):
             both.wait(30)
         return Item(np.array([index]))
 
-    items = ahead.in_threads(read)(list(range(100)), 8 << 20)
+    items = ahead.reading_ahead(read)(list(range(100)), 8 << 20)
     first = next(items)
     assert len(asked) < 10
     assert [item.array[0] for item in (first, *items)] == list(range(100))

@@ -60,3 +60,21 @@ def test_an_error_is_raised_once_the_running_tasks_end_and_stops_the_rest(in_cal
         in_threads(work, range(1000))
     assert sorted(started) == sorted(ended)
     assert len(ended) < 500
+
+
+def test_ctrl_c_is_raised_even_if_it_comes_before_the_first_task(monkeypatch):
+    caller, count, found = threading.current_thread(), torch.get_num_threads, signal.getsignal(signal.SIGINT)
+    calls = []
+
+    def interrupted():
+        """The caller's second call is its first step within OpenMP's region."""
+        if threading.current_thread() is caller:
+            calls.append(1)
+            if len(calls) == (2 if threads._parallel else 1):
+                signal.raise_signal(signal.SIGINT)
+        return count()
+
+    monkeypatch.setattr(torch, "get_num_threads", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        in_threads(lambda _: None, range(9))
+    assert signal.getsignal(signal.SIGINT) is found

@@ -1,5 +1,3 @@
-from unittest.mock import patch
-
 import numpy as np
 import pytest
 import torch
@@ -7,15 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
-from sklearn.manifold._barnes_hut_tsne import gradient as barnes_hut_gradient
 
 import csg_torch as csg
-from benchmarks.baseline import layout_quality, our_affinities, sklearn_affinities, sklearn_tsne
+from benchmarks.baseline import layout_quality, our_affinities, repulsion_errors, sklearn_affinities, sklearn_tsne
 from csg_torch.neighbors.points import on_grid, within
 from csg_torch.neighbors.search import nearest
 from csg_torch.tsne import descent_numba, descent_torch, schedule, tree, tree_forces
-from csg_torch.tsne.affinities import NEIGHBOR_COUNT, Graph, affinities
-from csg_torch.tsne.phase import Phase, learning_rates
+from csg_torch.tsne.affinities import NEIGHBOR_COUNT, affinities
+from csg_torch.tsne.phase import Phase
 from csg_torch.tsne.schedule import descent_for
 from csg_torch.tsne.start import pca_start
 
@@ -89,26 +86,11 @@ def test_a_problem_shared_by_threads_has_the_bits_of_one_thread():
     assert torch.equal(*results)
 
 
-def repulsion(y, largest_exact):
-    """Of a layout [n,2], from one step without attraction, which is -rate × 0.8 × the gradient."""
-    n, lengths = len(y), torch.tensor([len(y)])
-    graph = Graph(torch.zeros(n + 1, dtype=torch.int64), torch.zeros(8, dtype=torch.int32), torch.zeros(8))
-    with patch.object(descent_numba, "LARGEST_EXACT", largest_exact):
-        moved = descent_numba.descend(y[None], graph, lengths, Phase(1, 0.0, 0.5))[0]
-    return (moved - y).double() / (4 * 0.8 * learning_rates(lengths))
-
-
-def tree_error(y):
-    exact = repulsion(y, len(y))
-    return (repulsion(y, 0) - exact).norm() / exact.norm()
-
-
 @pytest.mark.parametrize("size", [513, 2000, 16_385])
 @pytest.mark.parametrize("scale", [1e-5, 0.3, 10])
 def test_the_tree_repels_within_one_percent_of_the_exact_sum(size, scale):
-    assert (
-        0 < tree_error(torch.randn(size, 2, generator=torch.Generator().manual_seed(size)).clamp(-2, 2) * scale) < 0.01
-    )
+    y = torch.randn(size, 2, generator=torch.Generator().manual_seed(size)).clamp(-2, 2) * scale
+    assert 0 < repulsion_errors(y)[0] < 0.01
 
 
 @given(st.integers(2, 700), st.sampled_from([2, 5, 1000]), st.sampled_from([0, 1]), st.booleans())
@@ -134,11 +116,8 @@ def test_the_tree_holds_each_point_once_with_true_moments_and_opens_to_the_exact
 
 
 def test_the_tree_is_nearer_to_the_exact_sum_than_scikit_learns():
-    y = csg.functional.tsne(digits(1500, 0)[None])[0]
-    theirs, no_edges = np.zeros((1500, 2), np.float32), (np.zeros(1, np.int64), np.zeros(1501, np.int64))
-    barnes_hut_gradient(np.zeros(1, np.float32), y.numpy(), *no_edges, theirs, 0.5, 2, 0, compute_error=False)
-    exact = repulsion(y, len(y))
-    assert tree_error(y) < (exact + torch.from_numpy(theirs)).norm() / exact.norm() < 0.05
+    ours, theirs = repulsion_errors(csg.functional.tsne(digits(1500, 0)[None])[0])
+    assert ours < theirs < 0.05
 
 
 def test_a_layout_that_exaggeration_shrinks_to_a_spot_opens_into_a_plane(device, monkeypatch):

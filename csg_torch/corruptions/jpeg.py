@@ -7,7 +7,8 @@ from scipy.fft import dct
 from torch import Tensor
 
 from csg_torch.corruptions.context import Context
-from csg_torch.corruptions.pixels import LUMA, constant, grey, positions, round_
+from csg_torch.corruptions.pixels import constant, grey, positions, round_
+from csg_torch.data.form import LUMA
 
 # The example tables of the JPEG standard, which libjpeg uses at quality 50.
 _LUMA_STEPS = np.array(

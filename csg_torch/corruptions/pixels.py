@@ -5,8 +5,9 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from csg_torch.data.form import LUMA
+
 WHITE = 255.0
-LUMA = (0.299, 0.587, 0.114)
 
 # Above float32's error at white, so that a level which should be whole is not truncated to the one below.
 _SLACK = 3e-4

@@ -5,16 +5,18 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from csg_torch.corruptions.apply import apply_corruption
 from csg_torch.corruptions.suites import SUITES
 from csg_torch.corruptions.transforms import transformed
 from csg_torch.data.source import Piece, Source
+from csg_torch.data.values import as_bytes
 from csg_torch.errors import InputError, require_choice
 from csg_torch.seeds import device_generator, stable_seed
 from csg_torch.settings import checked_integer
+
+_RECIPES = {recipe: None for suite in SUITES.values() for recipe in suite.recipes}
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Corruption:
         require_corruptible(source)
 
         def change(piece: Piece) -> Tensor:
-            images = piece.items if piece.items.dtype == torch.uint8 else piece.items.round().clamp_(0, 255).byte()
+            images = as_bytes(piece.items)
             key = seed, "corruption", self.name, self.severity
             return self.apply(images, (stable_seed(*key, index) for index in piece.indices.tolist()))
 
@@ -65,11 +67,10 @@ def find_corruptions(
             name = str(name or getattr(item, "__name__", type(item).__name__)).strip("<>")
             found.append(Corruption(name, None, partial(transformed, name, item)))
         else:
-            found += [
-                c
-                for suite, recipe in _recipes(item)
-                for c in _graded(name or recipe, recipe, suite, levels, frost_photos)
-            ]
+            recipes = _recipes(item)
+            for suite, recipe in recipes:
+                shown = f"{name}/{recipe}" if name and len(recipes) > 1 else name or recipe
+                found += _graded(shown, recipe, suite, levels, frost_photos)
     if not found:
         raise InputError("corrupt and severities leave no corruption to apply.")
     return found
@@ -86,7 +87,7 @@ def built_in(name: str, severity: int | None, suite: str, frost_photos: Sequence
 
 def suite_of(name: str) -> str:
     """CIFAR-C's version, where both suites have one."""
-    require_choice("corruption", name, {recipe: None for suite in SUITES.values() for recipe in suite.recipes})
+    require_choice("corruption", name, _RECIPES)
     return "cifar-c" if name in SUITES["cifar-c"].recipes else "mnist-c"
 
 
@@ -95,7 +96,7 @@ def _recipes(item: Any) -> list[tuple[str, str]]:
         return [(item, recipe) for recipe in SUITES[item].recipes]
     suite, _, recipe = str(item).rpartition("/")
     if not suite:
-        require_choice("corruption or suite", item, {**SUITES, **{r: 0 for s in SUITES.values() for r in s.recipes}})
+        require_choice("corruption or suite", item, {**SUITES, **_RECIPES})
         return [(suite_of(recipe), recipe)]
     require_choice("suite", suite, SUITES)
     require_choice(f"{suite} corruption", recipe, SUITES[suite].recipes)

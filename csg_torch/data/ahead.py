@@ -29,7 +29,7 @@ def attempt(read: Callable[[Any], Item], key: Any) -> Fetched:
         return str(error)
 
 
-def in_threads(read: Callable[[int], Item]) -> Fetch:
+def reading_ahead(read: Callable[[int], Item]) -> Fetch:
     def run(indices: Sequence[int]) -> tuple[list[Fetched], Sequence[int]]:
         """Stops early at images far larger than was foreseen, and returns the indices left."""
         found: list[Fetched] = []

@@ -36,17 +36,16 @@ def array_source(
     require_pixels(name, each // data.shape[1 if data.shape[1] < data.shape[-1] else -1] if data.ndim == 4 else each)
     parsed_labels = None if labels is None else parse_labels(f"The labels of {name}", labels, count, class_names)
     parsed_groups = None if groups is None else parse_groups(f"The groups of {name}", groups, count)
-    everything = (as_tensor(name, data[part]) for part in slices(count, each, PIECE_VALUES))
     first = as_tensor(name, data[:1])
     values = Values()
     if data.ndim == 2:
         shape: tuple[int, ...] = (each,)
-        for piece in everything if first.is_floating_point() else ():
+        for piece in _pieces(name, data) if first.is_floating_point() else ():
             finite_range(name, piece)
     else:
         axes = image_axes(name, data.shape, prefer_first=isinstance(data, Tensor))
         if first.dtype != torch.uint8:
-            values = scan_values(name, everything, sixteen_bit=str(data.dtype).endswith(("uint16", "u2")))
+            values = scan_values(name, _pieces(name, data), sixteen_bit=str(data.dtype).endswith(("uint16", "u2")))
         shape = tuple(channels_first(first, axes).shape[1:])
         if shape[0] == 4 and _is_opaque(name, data, axes, values):
             shape = (3, *shape[1:])
@@ -63,9 +62,13 @@ def array_source(
     def digest() -> str:
         if isinstance(data, MappedArray):
             return digest_of([data.stamp, data.offset, data.rows])
-        return digest_of(as_tensor(name, data[part]) for part in slices(count, each, PIECE_VALUES))
+        return digest_of(_pieces(name, data))
 
     return Source(name, count, shape, read, values, parsed_labels, parsed_groups, content_digest=digest)
+
+
+def _pieces(name: str, data: Any) -> Iterator[Tensor]:
+    return (as_tensor(name, data[part]) for part in slices(len(data), math.prod(data.shape[1:]), PIECE_VALUES))
 
 
 def _rows(data: Any, chosen: np.ndarray) -> Any:
@@ -93,5 +96,4 @@ def channels_first(images: Tensor, axes: str) -> Tensor:
 
 def _is_opaque(name: str, data: Any, axes: str, values: Values) -> bool:
     """A fourth channel that is not all 255 may be a measurement, such as infrared, and is kept."""
-    pieces = (as_tensor(name, data[part]) for part in slices(len(data), math.prod(data.shape[1:]), PIECE_VALUES))
-    return all((values.convert(channels_first(piece, axes)[:, 3]) >= 254.99).all() for piece in pieces)
+    return all((values.convert(channels_first(piece, axes)[:, 3]) >= 254.99).all() for piece in _pieces(name, data))

@@ -102,6 +102,12 @@ def with_channels(images: Tensor, channels: int) -> Tensor:
     return images.expand(-1, channels, -1, -1)
 
 
+def size_within(side: int, height: int, width: int) -> tuple[int, int]:
+    """Shrunk, if need be, to this longest side."""
+    shrink = min(1, side / max(height, width))
+    return max(1, round(height * shrink)), max(1, round(width * shrink))
+
+
 def resized(images: Tensor, height: int, width: int) -> Tensor:
     """[n,C,H,W] in the same type, with antialiasing."""
     if images.shape[2:] == (height, width):

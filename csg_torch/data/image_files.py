@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from csg_torch.data.ahead import in_threads
+from csg_torch.data.ahead import reading_ahead
 from csg_torch.data.digests import digest_of, file_stamp
 from csg_torch.data.items import item_source
 from csg_torch.data.pictures import is_image_name, read_picture
@@ -35,7 +35,7 @@ def files_source(name: str, root: str | os.PathLike[str], paths: Sequence[str]) 
     def place(index: int) -> str:
         return os.path.join(start, names[index])  # noqa: PTH118 (a Path for each of a million files is slow)
 
-    source = item_source(name, len(names), in_threads(lambda index: read_picture(place(index))), names)
+    source = item_source(name, len(names), reading_ahead(lambda index: read_picture(place(index))), names)
     source.content_digest = lambda: digest_of(file_stamp(place(index)) for index in range(len(names)))
     return source
 

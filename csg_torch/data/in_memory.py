@@ -24,6 +24,8 @@ from csg_torch.errors import InputError
 
 def is_one_dataset(given: Mapping[Any, Any]) -> bool:
     """Such as {"images": …, "labels": …}, and not {name: target}."""
+    if isinstance(given, dict) and all(isinstance(value, str | os.PathLike) for value in given.values()):
+        return False
     roles = {role_of(str(key))[0] for key in given}
     return is_hugging_face(given) or hasattr(given, "zip") or {"data", "labels"} <= roles
 

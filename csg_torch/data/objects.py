@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from csg_torch.data.ahead import Fetched, in_threads
+from csg_torch.data.ahead import Fetched, reading_ahead
 from csg_torch.data.arrays import image_axes
 from csg_torch.data.digests import digest_of, file_stamp
 from csg_torch.data.items import item_source
@@ -83,7 +83,7 @@ def encoded_source(name: str, count: int, cell: Callable[[int], Any]) -> Source:
             raise Unreadable("it holds no image")
         return read_picture(found)
 
-    source = item_source(name, count, in_threads(read))
+    source = item_source(name, count, reading_ahead(read))
     source.content_digest = lambda: digest_of(
         (found, file_stamp(found)) if isinstance(found := content(index), str) else found for index in range(count)
     )

@@ -15,6 +15,7 @@ from csg_torch.data.layouts import path_layout, split_path
 from csg_torch.data.parts import REFERENCE_SPLITS, TARGET_SPLITS, Opener, Target
 from csg_torch.data.pictures import is_image_name
 from csg_torch.data.source import Source
+from csg_torch.data.values import as_bytes
 from csg_torch.errors import InputError
 from csg_torch.settings import checked_integer
 
@@ -50,7 +51,7 @@ def open_photos(given: Any) -> list[Tensor] | None:
         return None
     source = open_source(given, "frost_photos")
     pieces = source.read(np.arange(min(source.count, _MOST_PHOTOS)))
-    return [photo.float().round().clamp(0, 255).byte() for piece in pieces for photo in piece.items]
+    return [as_bytes(photo) for piece in pieces for photo in piece.items]
 
 
 def find_targets(given: Any) -> list[Target]:

@@ -42,6 +42,11 @@ class Values:
         return f"values in 0–{255 / self.scale:.0f}"
 
 
+def as_bytes(images: Tensor) -> Tensor:
+    """Of images in grey levels."""
+    return images if images.dtype == torch.uint8 else images.round().clamp_(0, 255).byte()
+
+
 def as_features(items: Tensor) -> Tensor:
     """In a type that the stages take, and that loses nothing."""
     if items.dtype in (torch.uint8, torch.float32):

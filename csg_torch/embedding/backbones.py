@@ -14,7 +14,7 @@ from torchvision import models, transforms
 
 from csg_torch.data.form import MOST_SHRINKING, Form, resized
 from csg_torch.embedding.modules import up_to_layer
-from csg_torch.embedding.network import Model, digest_of
+from csg_torch.embedding.network import Model, weights_digest
 from csg_torch.errors import InputError
 from csg_torch.extras import require
 from csg_torch.settings import TIMM_PREFIX
@@ -38,7 +38,7 @@ def backbone_model(name: str, form: Form, layer: str | None, input_size: int | N
     with _building, torch.random.fork_rng(devices=[]):
         found = (_from_timm if name.startswith(TIMM_PREFIX) else _from_torchvision)(name, input_size)
     module = found.module.to(device, torch.float32).eval()
-    digest = digest_of(module.state_dict().values())
+    digest = weights_digest(module.state_dict().values())
     module.to(memory_format=torch.channels_last)
     stop = layer or found.head
     forward = module if stop is None else up_to_layer(name, module, stop, before=layer is None)

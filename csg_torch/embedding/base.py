@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from torch import Tensor
 
-from csg_torch.data.form import Form, resized
+from csg_torch.data.form import Form, resized, size_within
 
 _PIXELS_SIDE = 128
 _MIXED_PIXELS_SIDE = 64
@@ -42,11 +42,7 @@ class Features(Embedding):
 
 class Pixels(Embedding):
     def __init__(self, form: Form) -> None:
-        _, height, width = form.shape
-        shrink = min(1, _PIXELS_SIDE / max(height, width))
-        self.size = max(1, round(height * shrink)), max(1, round(width * shrink))
-        if form.mixed_sizes:
-            self.size = _MIXED_PIXELS_SIDE, _MIXED_PIXELS_SIDE
+        self.size = (_MIXED_PIXELS_SIDE,) * 2 if form.mixed_sizes else size_within(_PIXELS_SIDE, *form.shape[1:])
 
     def views(self, images: Tensor) -> Tensor:
         return resized(images, *self.size)[:, None]

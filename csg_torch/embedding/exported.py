@@ -18,7 +18,7 @@ from torch.export.passes import move_to_device_pass
 
 from csg_torch.data.form import Form, resized
 from csg_torch.embedding.modules import require_layer
-from csg_torch.embedding.network import Model, digest_of
+from csg_torch.embedding.network import Model, weights_digest
 from csg_torch.errors import InputError
 
 _GRAPH = "models/model.json"
@@ -62,7 +62,7 @@ def exported_model(path: str, form: Form, layer: str | None, input_size: int | N
     def run(images: Tensor) -> Any:
         return module.forward(images.to(inputs[0].dtype).expand(-1, channels or -1, -1, -1).contiguous())
 
-    digest = digest_of([*program.state_dict.values(), *program.constants.values()])
+    digest = weights_digest([*program.state_dict.values(), *program.constants.values()])
     return Model(path, run, size, partial(resized, height=size[0], width=size[1]), digest, batch)
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from csg_torch.data.form import Form, resized
-from csg_torch.embedding.network import Model, digest_of
+from csg_torch.embedding.network import Model, weights_digest
 from csg_torch.errors import InputError
 
 
@@ -26,7 +26,9 @@ def module_model(
     run = own if layer is None else up_to_layer(name, own, layer)
     size = (input_size, input_size) if input_size else (form.shape[1], form.shape[2])
     fit_to_size = partial(resized, height=size[0], width=size[1])
-    return Model(name, lambda images: run(images.to(dtype)), size, fit_to_size, digest_of(own.state_dict().values()))
+    return Model(
+        name, lambda images: run(images.to(dtype)), size, fit_to_size, weights_digest(own.state_dict().values())
+    )
 
 
 def _copy_of(name: str, module: nn.Module, device: torch.device) -> nn.Module:

@@ -101,7 +101,7 @@ def pooled(output: Tensor, aspect: float) -> Tensor:
     return output.reshape(len(output), -1)
 
 
-def digest_of(weights: Iterable[Any]) -> Tensor:
+def weights_digest(weights: Iterable[Any]) -> Tensor:
     """uint8 [32], the same on every device."""
     digest = hashlib.sha256()
     for leaf in tree_leaves(list(weights)):

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from csg_torch.errors import InputError
 from csg_torch.metric.overlap import Votes, gather_votes, overlap_matrix, used_neighbors
 from csg_torch.metric.spectrum import Spectrum, spectrum_of
 from csg_torch.neighbors.choice import fastest_search, search_for
+from csg_torch.neighbors.keys import MAX_POINTS
 from csg_torch.neighbors.points import first_where, on_grid, take
 from csg_torch.settings import DEFAULT_K, Settings
 from csg_torch.tsne import by_sklearn, by_tsnecuda, schedule
@@ -33,6 +35,16 @@ def with_search_chosen(settings: Settings, features: Tensor, class_sizes: Sequen
     sizes = [min(size, settings.max_per_set or size) for size in class_sizes]
     queries = sum(min(size, settings.samples or size) for size in sizes)
     return replace(settings, neighbors=fastest_search(features, sum(sizes), queries))
+
+
+def require_within_limit(what: str, count: int, projection: str) -> None:
+    if count > MAX_POINTS:
+        raise InputError(f"{what} has {count:,} images, and a search takes {MAX_POINTS:,} at most. Set max_per_set.")
+    if projection != "none" and count > schedule.MAX_POINTS:
+        raise InputError(
+            f"{what} has {count:,} images, and t-SNE takes {schedule.MAX_POINTS:,} at most. "
+            "Set max_per_set, or projection='none'."
+        )
 
 
 def bytes_per_point(features: Tensor, settings: Settings) -> int:

@@ -12,10 +12,10 @@ from csg_torch.engine import draws
 from csg_torch.engine.chooser import Chooser, Sides
 from csg_torch.engine.classes import common_classes, counted_proportions, match_mix, same_scene_on_either_side
 from csg_torch.engine.kinship import Kinship, find_kinship
+from csg_torch.engine.measure import require_within_limit
 from csg_torch.engine.reference import Reference
 from csg_torch.records import Row, TargetResult
 from csg_torch.settings import LEAST_IMAGES, Settings
-from csg_torch.tsne import schedule
 
 LEAST_DISTINCT = 4  # A side, once repeats are left out
 TOO_FEW_DISTINCT = f"too few distinct images: {LEAST_DISTINCT} a side are needed"
@@ -80,7 +80,7 @@ def plan_target(
         if _is_large_enough(row):
             scored, independent = chooser.choose(row, code, sides, matches_mix)
             size = sum(map(len, scored.head(settings.max_per_set)))
-            schedule.require_within_limit(f"Class {label!r}", size, settings.projection)
+            require_within_limit(f"Class {label!r}", size, settings.projection)
             drafts.append((row, sides, scored, independent))
     wanted = [(sides if settings.score_all else scored).target for _, sides, scored, _ in drafts]
     if not (total := sum(map(len, wanted))):

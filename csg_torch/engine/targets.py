@@ -52,6 +52,12 @@ def _pooled(targets: Sequence[Target]) -> list[Target]:
     by_name: dict[str, list[Target]] = {}
     for target in targets:
         by_name.setdefault(target.name, []).append(target)
+    for name, parts in by_name.items():
+        if len(parts) > 1 and any(part.severity is None for part in parts):
+            raise InputError(
+                f"Two sets are named {name!r}, and only one has severities, so they cannot be pooled. "
+                "Compare them separately or, in Python, name each in a dictionary."
+            )
 
     def join(name: str, parts: list[Target]) -> Source:
         return pooled(name, [part.open() for part in parts])

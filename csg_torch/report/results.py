@@ -29,7 +29,7 @@ _TABLES = ("results.csv", "summary.csv", "proportions.csv", "culprits.csv")
 _MAPS = tuple(f"map_{at + 1}" for at in range(MOST_EXAMPLES))
 _FIGURES = ("heat_map", "severity", "spread", "classes", "proportions", *_MAPS)
 SAVED_FILES = (_RESULTS, _RECORDS, *_TABLES, _PAGE, *folders.figure_paths(_FIGURES))
-"""Glob patterns, within the folder, of all that `Report.save` may write."""
+"""The paths, within the folder, of all that `Report.save` may write."""
 _SCORE_OF = itemgetter("target", "severity", "label", "csg")
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import torch
 
-from csg_torch.data.form import resized
+from csg_torch.data.form import resized, size_within
 from csg_torch.data.opening import Target
 from csg_torch.data.source import Source
+from csg_torch.data.values import as_bytes
 from csg_torch.errors import InputError
 
 SIDE = 96
@@ -54,13 +54,8 @@ def _pictures(home: Source | Target | Pictures | None, indices: np.ndarray, most
 def read_thumbnails(source: Source, indices: np.ndarray) -> dict[int, np.ndarray]:
     pictures: dict[int, np.ndarray] = {}
     for found, images in () if source.is_features else source.read(np.asarray(indices, np.int64)):
-        shrink = min(1, SIDE / max(images.shape[2:]))
-        small = resized(
-            images[:, : 3 if images.shape[1] >= 3 else 1], *(max(1, round(n * shrink)) for n in images.shape[2:])
-        )
+        small = resized(images[:, : 3 if images.shape[1] >= 3 else 1], *size_within(SIDE, *images.shape[2:]))
         if source.values.scale is None:
             small = (small - source.values.low) / source.values.level
-        if small.dtype != torch.uint8:
-            small = small.round().clamp(0, 255).byte()
-        pictures.update(zip(found.tolist(), small.permute(0, 2, 3, 1).cpu().numpy(), strict=True))
+        pictures.update(zip(found.tolist(), as_bytes(small).permute(0, 2, 3, 1).cpu().numpy(), strict=True))
     return pictures

@@ -4,10 +4,14 @@ Those spin for milliseconds after each of torch's operations, so threads of ours
 """
 
 import ctypes
+import signal
 import sys
+import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -15,6 +19,7 @@ from torch import Tensor
 
 Task = TypeVar("Task")
 
+_SIGNALS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGALRM")]
 _Body = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _torch: Any = ctypes.CDLL(torch._C.__file__) if sys.platform == "linux" else None
 _parallel = getattr(_torch, "GOMP_parallel", None)  # A parallel region, as every OpenMP on Linux names it
@@ -42,16 +47,35 @@ def in_threads(work: Callable[[Task], object], tasks: Iterable[Task]) -> None:
         _torch.omp_set_num_threads(1)
         drain()
 
-    if min(threads, len(waiting)) <= 1:
-        drain()
-    elif _parallel is not None:
-        _parallel(_Body(drain_in_region), None, threads, 0)
-    else:
-        with ThreadPoolExecutor(threads - 1) as pool:
-            pool.map(drain, range(threads - 1))
-            drain()
+    if min(threads, len(waiting)) > 1:
+        with _signal_errors_kept_in(errors):
+            if _parallel is not None:
+                _parallel(_Body(drain_in_region), None, threads, 0)
+            else:
+                with ThreadPoolExecutor(threads - 1) as pool:
+                    pool.map(drain, range(threads - 1))
+                    drain()
+    drain()
     if errors:
         raise errors[0]
+
+
+@contextmanager
+def _signal_errors_kept_in(errors: list[BaseException]) -> Iterator[None]:
+    """A handler's error that came just as ctypes called back would be printed and dropped."""
+
+    def keeping(handler: Callable[..., object], *arguments: object) -> None:
+        try:
+            handler(*arguments)
+        except BaseException as error:
+            errors.append(error)
+
+    with ExitStack() as stack:
+        for number in _SIGNALS if threading.current_thread() is threading.main_thread() else ():
+            if callable(handler := signal.getsignal(number)):
+                stack.callback(signal.signal, number, handler)
+                signal.signal(number, partial(keeping, handler))
+        yield
 
 
 def map_chunks(work: Callable[[Tensor], Tensor], chunks: Sequence[Tensor]) -> list[Tensor]:

@@ -1,1 +1,1 @@
-"""Batched exact t-SNE, on scikit-learn's schedule."""
+"""Batched t-SNE, on scikit-learn's schedule."""

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from csg_torch.errors import InputError
 from csg_torch.neighbors.points import on_grid, within
 from csg_torch.neighbors.search import Neighbors, nearest
 from csg_torch.tsne.affinities import NEIGHBOR_COUNT, affinities
@@ -14,14 +13,6 @@ from csg_torch.tsne.start import START_SCALE, pca_start
 
 PHASES = Phase(steps=250, exaggeration=12.0, momentum=0.5), Phase(steps=750, exaggeration=1.0, momentum=0.8)
 MAX_POINTS = 250_000  # The search for neighbours takes time by the square of the size.
-
-
-def require_within_limit(what: str, count: int, projection: str) -> None:
-    if projection != "none" and count > MAX_POINTS:
-        raise InputError(
-            f"{what} has {count:,} images, and t-SNE takes {MAX_POINTS:,} at most. "
-            "Set max_per_set, or projection='none'."
-        )
 
 
 def bytes_per_point(dimensions: int) -> int:
@@ -38,17 +29,17 @@ def lay_out(
     graph = affinities(search(x, lengths, NEIGHBOR_COUNT, tile_bytes), lengths, tile_bytes)
     descend, (early, late) = descent_for(x.device), PHASES
     padding = ~within(lengths, x.shape[1])[..., None]
-    y = descend(start, graph, lengths, early).masked_fill(padding, 0)
-    return descend(_parted(y, start), graph, lengths, late).masked_fill(padding, 0)
+    y = _parted(descend(start, graph, lengths, early), start, padding)
+    return descend(y, graph, lengths, late).masked_fill(padding, 0)
 
 
-def _parted(y: Tensor, start: Tensor) -> Tensor:
+def _parted(y: Tensor, start: Tensor, padding: Tensor) -> Tensor:
     """Exaggeration can shrink a layout until rounding merges its points, which would then stay on a line or a spot.
 
     So it is moved to the origin, where floats are dense, and one rounding's worth of the start is added.
     """
-    rounding = y.abs().amax((1, 2), keepdim=True) * torch.finfo(y.dtype).eps
-    return y - y[:, :1] + start * (rounding / START_SCALE)
+    rounding = y.abs().masked_fill_(padding, 0).amax((1, 2), keepdim=True) * torch.finfo(y.dtype).eps
+    return y - y.masked_fill(padding, torch.nan).nanmedian(1, keepdim=True).values + start * (rounding / START_SCALE)
 
 
 def descent_for(device: torch.device) -> Descent:
