@@ -25,7 +25,9 @@ def metric(options):
 
 
 def tsne(features, size):
-    problems = torch.stack([part for part in features.split(size) if len(part) == size][:12])
+    rng = np.random.default_rng(size)
+    # One problem's KL varies by about 2.5% between runs, so the mean needs many.
+    problems = features[np.stack([rng.permutation(len(features))[:size] for _ in range(32)])]
     layouts, points = csg.functional.tsne(problems).cpu().numpy(), problems.double().cpu().numpy()
     ours, theirs = (
         np.mean([baseline.layout_quality(x, y) for x, y in zip(points, found, strict=True)], 0)
@@ -57,7 +59,7 @@ def end_to_end(detector, train, test):
     yield from agreement("default", *baseline.pipeline_parity(detector, train, targets).T)
     if len(train[1]) > 4000:  # Problems of over 512 points, which the CPU repels through a tree
         first, second = (common.subset(train, slice(half, None, 2)) for half in (0, 1))
-        changed = {f"{n} {s}": (csg.corrupt(second[0], n, s), second[1]) for n, s in CHANGES[:6]}
+        changed = {f"{n} {s}": (csg.corrupt(second[0], n, s), second[1]) for n, s in CHANGES}
         fitted = csg.Detector(device=detector.device).fit(first)
         yield from agreement("default, larger", *baseline.pipeline_parity(fitted, first, changed).T)
     if detector.device.type == "cuda":
