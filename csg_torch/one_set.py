@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from csg_torch.corruptions.sources import built_in, suite_of
+from csg_torch.corruptions.sources import built_in, suite_and_recipe
 from csg_torch.corruptions.suites import SUITES
 from csg_torch.data.arrays import array_source, channels_first, image_axes
 from csg_torch.data.opening import open_photos, open_source
@@ -90,8 +90,7 @@ def corrupt(
     The suite is CIFAR-C if it has the name, and its severity is then 3 unless given.
     """
     if suite is None:
-        suite, _, name = str(name).rpartition("/")
-        suite = suite or suite_of(name)
+        suite, name = suite_and_recipe(name)
     require_choice("suite", suite, SUITES)
     if severity is None and SUITES[suite].severities != (None,):
         severity = 3

@@ -85,22 +85,23 @@ def built_in(name: str, severity: int | None, suite: str, frost_photos: Sequence
     return Corruption(name, severity, apply)
 
 
-def suite_of(name: str) -> str:
-    """CIFAR-C's version, where both suites have one."""
-    require_choice("corruption", name, _RECIPES)
-    return "cifar-c" if name in SUITES["cifar-c"].recipes else "mnist-c"
+def suite_and_recipe(name: Any) -> tuple[str, str]:
+    """From "suite/recipe", or a recipe alone: CIFAR-C's version, where both suites have one."""
+    suite, _, recipe = str(name).rpartition("/")
+    if not suite:
+        require_choice("corruption", recipe, _RECIPES)
+        suite = "cifar-c" if recipe in SUITES["cifar-c"].recipes else "mnist-c"
+    require_choice("suite", suite, SUITES)
+    require_choice(f"{suite} corruption", recipe, SUITES[suite].recipes)
+    return suite, recipe
 
 
 def _recipes(item: Any) -> list[tuple[str, str]]:
     if isinstance(item, str) and item in SUITES:
         return [(item, recipe) for recipe in SUITES[item].recipes]
-    suite, _, recipe = str(item).rpartition("/")
-    if not suite:
+    if "/" not in str(item)[1:]:
         require_choice("corruption or suite", item, {**SUITES, **_RECIPES})
-        return [(suite_of(recipe), recipe)]
-    require_choice("suite", suite, SUITES)
-    require_choice(f"{suite} corruption", recipe, SUITES[suite].recipes)
-    return [(suite, recipe)]
+    return [suite_and_recipe(item)]
 
 
 def _graded(

@@ -29,8 +29,10 @@ def first_where(mask: Tensor, width: int) -> Tensor:
 
 def centred(x: Tensor, lengths: Tensor) -> Tensor:
     """[B,N,D] in float64 about a median of its first points, with zeros as padding. Bytes become int8."""
-    if x.dtype in (torch.uint8, torch.int8):
-        return x if x.dtype == torch.int8 else (x ^ 128).view(torch.int8)
+    if x.dtype == torch.int8:
+        return x
+    if x.dtype == torch.uint8:
+        return (x ^ 128).view(torch.int8)
     padding = ~within(lengths, x.shape[1])[..., None]
     x = x.to(torch.float64, copy=True)
     head = x[:, :_CENTRE_SAMPLE].masked_fill(padding[:, :_CENTRE_SAMPLE], math.nan)

@@ -36,11 +36,11 @@ def sketches(asked: Tensor, asked_norms: Tensor, x: Tensor, norms: Tensor) -> tu
 def _directions(points: Tensor) -> Tensor:
     """int8 [DIRECTIONS,D], near the principal ones after one step of subspace iteration from some of the points."""
     overlaps = _products(points[:: max(len(points) // DIRECTIONS, 1)][:DIRECTIONS], points)
-    directions = _products(_as_bytes(torch.linalg.qr(overlaps.T.float()).Q.T), points.T)
-    return _as_bytes(directions.float())
+    directions = _products(_scaled_to_int8(torch.linalg.qr(overlaps.T.float()).Q.T), points.T)
+    return _scaled_to_int8(directions.float())
 
 
-def _as_bytes(rows: Tensor) -> Tensor:
+def _scaled_to_int8(rows: Tensor) -> Tensor:
     return (rows * (127 / rows.abs().amax(1, keepdim=True).clamp_min(1e-30))).round_().to(torch.int8)
 
 

@@ -26,21 +26,21 @@ def descend(y: Tensor, graph: Graph, lengths: Tensor, phase: Phase) -> Tensor:
     result, sizes = y.clone(), lengths.tolist()
     layouts, rates = result.numpy(), learning_rates(lengths).tolist()
     starts, columns, weights = (part.numpy() for part in graph)
-    threads = torch.get_num_threads()
 
-    def run(b: int, workers: int = 1) -> None:
+    def run(b: int, shared: bool = False) -> None:
         n, rule = sizes[b], (float(phase.exaggeration), float(phase.momentum), rates[b])
         problem = Problem(n, *_started(layouts[b, :n]), starts[b * y.shape[1] :], columns, weights, rule)
         if n <= LARGEST_EXACT:
             kernels.run_exactly(problem, phase.steps)
         else:
-            _run_by_tree(problem, phase.steps, workers)
+            _run_by_tree(problem, phase.steps, shared)
         layouts[b, :n] = problem.state[PAIRS, : 2 * n].reshape(n, 2)
 
-    least_shared = _LEAST_SHARED if len(sizes) < threads else _LARGEST_ALONE + 1
+    least_shared = _LEAST_SHARED if len(sizes) < torch.get_num_threads() else _LARGEST_ALONE + 1
     in_threads(run, [b for b, n in enumerate(sizes) if n < least_shared])
-    for b in (b for b, n in enumerate(sizes) if n >= least_shared):
-        run(b, threads)
+    for b, n in enumerate(sizes):
+        if n >= least_shared:
+            run(b, shared=True)
     return result
 
 
@@ -56,12 +56,13 @@ def _started(layout: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return rows[:4], rows[4], rows[5]
 
 
-def _run_by_tree(problem: Problem, steps: int, workers: int) -> None:
+def _run_by_tree(problem: Problem, steps: int, shared: bool) -> None:
     tree, shares = empty_tree(problem.n), np.zeros(-(-problem.n // BAND), np.int64)
-    walks = [empty_walk(tree) for _ in range(workers)]
-    if workers == 1 and problem.n <= _LARGEST_ALONE:
-        _run_alone(problem, tree, walks[0], shares, steps)
+    if not shared:
+        _run_alone(problem, tree, empty_walk(tree), shares, steps)
         return
+    workers = torch.get_num_threads()
+    walks = [empty_walk(tree) for _ in range(workers)]
     for step in range(steps):
         refresh(tree, problem.state[PAIRS], step % _STEPS_AN_ORDER == 0)
         in_threads(lambda worker: _forces(problem, tree, walks[worker], shares, worker, workers), range(workers))

@@ -39,8 +39,8 @@ class Problem(NamedTuple):
 
 
 @inlined
-def _weighed(point: Any, x: Any, y: Any, keep: Any) -> Any:
-    """One point's offsets from many others, and their weights."""
+def weigh(point: Any, x: Any, y: Any, keep: Any) -> Any:
+    """The offsets of `point` from (x, y) in each lane, and their weights times `keep`."""
     dx, dy = point[0] - x, point[1] - y
     return dx, dy, keep / multiply_add(dx, dx, multiply_add(dy, dy, splat(_f32(1))))
 
@@ -60,7 +60,7 @@ def _push_two(planes: _Array, pushes: _Array, j: int, points: Any, keep: Any, su
     """Two points against the vector at j. `sums` are their forces and the sum of weights."""
     m = len(planes) // 2
     x, y = load(planes, j), load(planes, m + j)
-    first, second = _weighed(points[0], x, y, keep[0]), _weighed(points[1], x, y, keep[1])
+    first, second = weigh(points[0], x, y, keep[0]), weigh(points[1], x, y, keep[1])
     a, columns = _push(first, sums[0], (load(pushes, j), load(pushes, m + j), sums[2]))
     b, columns = _push(second, sums[1], columns)
     store(pushes, j, columns[0])

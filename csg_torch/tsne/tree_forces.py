@@ -10,6 +10,7 @@ import numpy as np
 
 from csg_torch.runtime.compiling import inlined, kernel
 from csg_torch.runtime.lanes import LANES, clamped, lanes_above, load, multiply_add, splat, store
+from csg_torch.tsne.kernels_numba import weigh
 from csg_torch.tsne.tree import BEGIN, END, MASS, REACH, RIGHT, TILE, XX, XY, YY, Tree, X, Y, bounds
 
 BAND = LANES * TILE
@@ -105,21 +106,15 @@ def _push_tile(tree: Tree, walk: Walk, counts: Any, tile: int, begin: int) -> No
 
 
 @inlined
-def _weighed(points: Any, x: float, y: float) -> Any:
-    dx, dy, one = points[0] - splat(x), points[1] - splat(y), splat(_f32(1))
-    return dx, dy, one / multiply_add(dx, dx, multiply_add(dy, dy, one))
-
-
-@inlined
 def _plus_point(sums: Any, points: Any, x: float, y: float) -> Any:
-    dx, dy, w = _weighed(points, x, y)
+    dx, dy, w = weigh(points, splat(x), splat(y), splat(_f32(1)))
     return multiply_add(w * w, dx, sums[0]), multiply_add(w * w, dy, sums[1]), sums[2] + w
 
 
 @inlined
 def _plus_node(sums: Any, points: Any, node: np.ndarray) -> Any:
     """With Q the second moments, the weights sum to m w - tr(Q) w² + 4 d·Qd w³, and push by -½ of its gradient."""
-    dx, dy, w = _weighed(points, node[X], node[Y])
+    dx, dy, w = weigh(points, splat(node[X]), splat(node[Y]), splat(_f32(1)))
     xx, xy, yy = splat(node[XX]), splat(node[XY]), splat(node[YY])
     qx, qy = multiply_add(xx, dx, xy * dy), multiply_add(xy, dx, yy * dy)
     four_w, ww = splat(_f32(4)) * w, w * w
